@@ -1,0 +1,22 @@
+"""Exact, fast support vector machines. Names load on first use, so a command pays only for what it needs."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "NotSeparableError": "solvers.problem",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'widemargin' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"widemargin.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The conventions of scikit-learn: validation, signs and attribute shapes."""

@@ -1,0 +1,1 @@
+"""Kernel values in tiles. Dense, sparse, precomputed and callable input is settled here."""

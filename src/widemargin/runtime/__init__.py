@@ -1,0 +1,1 @@
+"""Compiling, vector instructions and threads. Knows nothing about SVMs."""

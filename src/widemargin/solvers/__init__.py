@@ -1,0 +1,1 @@
+"""The one dual problem and its solvers. Knows no labels, classes or scikit-learn."""

@@ -1,0 +1,115 @@
+"""The optimality conditions: the KKT violation, the bias and both objectives, from β and its residual."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.runtime.compiling import compiled, internal
+from widemargin.solvers.problem import OWN_MARGIN, Floats, Problem
+
+ROUNDOFF = 2.0**-53
+
+
+class Assessment(NamedTuple):
+    violation: float
+    bias: float  # the multiplier of the first sum
+    second_bias: float  # that of the second sum; the same if there is only one
+    primal: float
+    dual: float
+    squared_norm: float  # βᵀKβ
+
+
+@internal
+def rise_offset(beta: float, upper: float, epsilon: float) -> float:
+    """What to add to the residual to score a rise of this variable; −inf if it can't rise."""
+    if beta >= upper:
+        return -np.inf
+    return epsilon if beta < 0 else -epsilon
+
+
+@internal
+def fall_offset(beta: float, lower: float, epsilon: float) -> float:
+    """What to add to the residual to score a fall of this variable; inf if it can't fall."""
+    if beta <= lower:
+        return np.inf
+    return -epsilon if beta > 0 else epsilon
+
+
+@internal
+def extremes(problem: Problem, beta: Floats, residual: Floats, group: int) -> tuple[float, float]:
+    """The largest rising score and the smallest falling score among the variables of one sum."""
+    top, bottom = -np.inf, np.inf
+    for i in range(group * problem.split, len(beta) if group else problem.split):
+        top = max(top, residual[i] + rise_offset(beta[i], problem.upper[i], problem.epsilon))
+        bottom = min(bottom, residual[i] + fall_offset(beta[i], problem.lower[i], problem.epsilon))
+    return top, bottom
+
+
+@internal
+def middle(top: float, bottom: float) -> float:
+    """The middle of the interval that the KKT conditions allow the bias, or its finite end."""
+    if top == -np.inf:
+        return 0.0 if bottom == np.inf else bottom
+    return top if bottom == np.inf else (top + bottom) / 2
+
+
+@internal
+def tolerance(tol: float, scale: float, bias: float, second_bias: float, two_sums: bool) -> float:
+    """The KKT violation that counts as optimal."""
+    if scale == OWN_MARGIN:
+        scale = abs(second_bias - bias) / 2 if two_sums else abs(bias)
+    return tol * min(1.0, scale)
+
+
+@compiled
+def assess(problem: Problem, beta: Floats, residual: Floats) -> Assessment:
+    """Judge a feasible point. See docs/mathematics.md for the three rules for the bias."""
+    target, lower, upper, epsilon = problem.target, problem.lower, problem.upper, problem.epsilon
+    violation = bias = first_bias = squared_norm = linear = loss = excess = largest = 0.0
+    has_margin = problem.split == len(beta) and epsilon == 0  # whether (w, b) can be rescaled
+    worst_positive, worst_negative, hard = -np.inf, np.inf, True
+    for i in range(len(beta)):
+        largest = max(largest, abs(beta[i]))
+        if upper[i] > 0:
+            has_margin &= lower[i] == 0 and target[i] == 1
+            hard &= upper[i] == np.inf
+            worst_positive = max(worst_positive, residual[i])
+        elif lower[i] < 0:
+            has_margin &= target[i] == -1
+            hard &= lower[i] == -np.inf
+            worst_negative = min(worst_negative, residual[i])
+
+    for group in range(1 if problem.split == len(beta) else 2):
+        members = range(group * problem.split, len(beta) if group else problem.split)
+        top, bottom = extremes(problem, beta, residual, group)
+        violation = max(violation, top - bottom)
+        free, total = 0, 0.0
+        for i in members:
+            if beta[i] != 0 and lower[i] < beta[i] < upper[i]:
+                free += 1
+                total += residual[i] + rise_offset(beta[i], upper[i], epsilon)
+        if has_margin and hard:
+            bias = middle(worst_positive, worst_negative)
+        else:
+            bias = total / free if free else middle(top, bottom)
+        if group == 0:
+            first_bias = bias
+        for i in members:
+            error = residual[i] - bias
+            squared_norm += beta[i] * (target[i] - residual[i])
+            linear += beta[i] * target[i] - epsilon * abs(beta[i])
+            cost = upper[i] if error > 0 else -lower[i]
+            # An infinite cost is charged at the largest multiplier, where the penalty becomes exact.
+            loss = (largest if cost == np.inf else cost) * max(0.0, abs(error) - epsilon)
+            excess += loss - beta[i] * error + epsilon * abs(beta[i])
+
+    dual = linear - squared_norm / 2
+    primal = dual + excess  # the gap is summed row by row, where nothing large cancels
+    if has_margin:
+        smallest_margin = 1 - max(worst_positive - bias, bias - worst_negative)
+        if smallest_margin > 0:
+            rescaled = squared_norm / (2 * smallest_margin * smallest_margin)
+            primal = rescaled if hard else min(primal, rescaled)
+        elif hard:
+            primal = np.inf
+    return Assessment(violation, first_bias, bias, primal, dual, squared_norm)
