@@ -1,0 +1,1 @@
+"""Tables as people keep them: reading them, turning their columns into features, and writing predictions."""

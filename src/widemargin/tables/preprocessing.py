@@ -1,0 +1,75 @@
+"""The fitted preprocessing: plain strings and numbers that say how each column becomes features."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class NumberColumn:
+    """One feature, (value − centre) / scale, where a hole has the value `fill`.
+
+    If it `marks_holes`, a second feature follows: 1 for a hole and 0 otherwise.
+    """
+
+    name: str
+    fill: float = 0.0
+    centre: float = 0.0
+    scale: float = 1.0
+    marks_holes: bool = False
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return (self.name, f"{self.name} is missing") if self.marks_holes else (self.name,)
+
+
+@dataclass(frozen=True)
+class CategoryColumn:
+    """A feature for each level: 1 where the cell is that level and 0 otherwise.
+
+    The level "" stands for a hole. A cell that is none of the levels gives all zeros.
+    """
+
+    name: str
+    levels: tuple[str, ...]
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(
+            f"{self.name} = {level}" if level else f"{self.name} is missing" for level in self.levels
+        )
+
+
+@dataclass(frozen=True)
+class Target:
+    """What is predicted.
+
+    A classifier has `labels`: the user's spelling of each of the estimator's `classes_`, in their order.
+    A regressor has none, and its estimator predicts (value − centre) / scale.
+    """
+
+    name: str
+    labels: tuple[str, ...] = ()
+    centre: float = 0.0
+    scale: float = 1.0
+
+    def in_own_units(self, scaled: NDArray[Any]) -> NDArray[Any]:
+        return scaled * self.scale + self.centre
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """The features are those of `columns`, side by side in this order."""
+
+    columns: tuple[NumberColumn | CategoryColumn, ...]
+    target: Target | None = None  # a one-class machine has none
+    # Every column of the training file, used or not. A file with no header is matched to these by position.
+    file_columns: tuple[str, ...] = ()
+    # Trained on LIBSVM text: column i is the NumberColumn named str(i + 1), and its centre is 0.
+    indexed: bool = False
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(name for column in self.columns for name in column.feature_names)
