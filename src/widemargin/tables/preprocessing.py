@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from widemargin.tables.cells import HOLES
+
 
 @dataclass(frozen=True)
 class NumberColumn:
@@ -67,8 +69,10 @@ class Preprocessing:
     target: Target | None = None  # a one-class machine has none
     # Every column of the training file, used or not. A file with no header is matched to these by position.
     file_columns: tuple[str, ...] = ()
-    # Trained on LIBSVM text: column i is the NumberColumn named str(i + 1), and its centre is 0.
+    # Trained on LIBSVM text: each column is a NumberColumn with centre 0, named by its feature index.
+    # The indices ascend, and those that no training row used are left out.
     indexed: bool = False
+    holes: tuple[str, ...] = HOLES  # the texts that stand for a missing value
 
     @property
     def feature_names(self) -> tuple[str, ...]:
