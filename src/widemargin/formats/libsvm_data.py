@@ -7,6 +7,7 @@ from one file, and so a training file and a test file always agree.
 import re
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from itertools import islice
 from lzma import LZMAError
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
 from widemargin.formats import libsvm_scanner as scanner
@@ -66,9 +68,14 @@ def read_libsvm_blocks(path: PathLike, *, require_labels: bool = True) -> Iterat
             yield LibsvmData(rows, labels[:, 0])
 
 
-def open_text(path: PathLike) -> IO[str]:
+@contextmanager
+def open_text(path: PathLike) -> Iterator[IO[str]]:
     opener = import_module(_COMPRESSIONS.get(Path(path).suffix.lower(), "builtins")).open
-    return opener(path, "rt", encoding="utf-8-sig", errors="replace")
+    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as stream:
+        try:
+            yield stream
+        except (EOFError, OSError, LZMAError, zlib.error) as error:
+            raise ValueError(f"{path} is damaged or isn't what its suffix says: {error}") from None
 
 
 def parse_rows(
@@ -76,10 +83,7 @@ def parse_rows(
 ) -> Iterator[tuple[csr_array, Floats]]:
     """Blocks of the rows left in `stream`: their features, and the `leading` numbers before those."""
     while True:
-        try:
-            text, tail = stream.read(BLOCK_CHARACTERS), stream.readline(LONGEST_LINE)
-        except (EOFError, OSError, LZMAError, zlib.error) as error:
-            raise ValueError(f"the file is damaged or isn't what its suffix says: {error}") from None
+        text, tail = stream.read(BLOCK_CHARACTERS), stream.readline(LONGEST_LINE)
         if not text:
             return
         if len(tail) == LONGEST_LINE:
@@ -133,6 +137,14 @@ def _lines_before(block: bytes, row: int) -> int:
 def with_width(rows: csr_array, width: int) -> csr_array:
     """The same rows with empty columns added up to `width`. Nothing is copied."""
     return csr_array((rows.data, rows.indices, rows.indptr), shape=(rows.shape[0], width))
+
+
+def select_features(rows: csr_array, features: NDArray[np.integer]) -> csr_array:
+    """The columns at the ascending `features`. Unlike indexing, it costs nothing for a huge width."""
+    places = np.searchsorted(features, rows.indices).astype(np.int32)
+    kept = np.append(features, -1)[places] == rows.indices
+    ends = np.append(0, np.cumsum(kept))[rows.indptr].astype(rows.indptr.dtype)
+    return csr_array((rows.data[kept], places[kept], ends), shape=(rows.shape[0], len(features)))
 
 
 def stack(blocks: list[csr_array]) -> csr_array:

@@ -77,7 +77,7 @@ def scan(
     previous = -1
     while at < len(text):
         byte, seen = text[at], fields - row_start
-        if byte == SPACE or byte == TAB:  # noqa: SIM109
+        if (byte == SPACE) | (byte == TAB):
             at += 1
         elif byte == HASH:
             while text[at] != NEWLINE:
