@@ -1,0 +1,212 @@
+"""One self-contained HTML page about a fitted model: scores, errors, the certificate and pictures."""
+
+import base64
+import io
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from html import escape
+from importlib.resources import files
+from numbers import Integral, Real
+from string import Template
+from typing import Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from scipy import sparse
+
+from widemargin import __version__, plot
+from widemargin.formats.atomic import PathLike, atomic_path
+from widemargin.plot import style
+from widemargin.plot.subject import Subject
+
+MOST_CLASSES = 30  # in a confusion matrix
+MOST_MARGIN_ROWS = 10_000
+MOST_REPLAYED_ROWS = 1000
+
+VERDICTS = {
+    "optimal": "Training reached the optimum. The conditions that prove it were checked against the training "
+    "rows, and they hold within the tolerance.",
+    "stationary": "Training reached a point that no small change improves. With this kernel the problem "
+    "isn't convex, so a better solution may exist elsewhere.",
+    "stalled": "Training stopped short of the tolerance, because rounding errors left no way to improve. The "
+    "model can be used. Scaled features, a smaller C or a looser tolerance would let it finish.",
+    "max_iter": "Training reached its limit on steps before the optimum. The model can be used, but a higher "
+    "limit may improve it.",
+    "max_time": "Training ran out of time before the optimum. The model can be used, but more time may "
+    "improve it.",
+}
+
+
+def write_report(
+    path: PathLike,
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    title: str = "Model report",
+    scores: Mapping[str, object] | None = None,
+    held_out: tuple[Any, Any] | None = None,
+    search: Any = None,
+    details: Mapping[str, Mapping[str, object]] | None = None,
+    feature_names: Sequence[str] | None = None,
+) -> None:
+    """Write a page with the pictures that apply to the model. All text is escaped.
+
+    Parameters
+    ----------
+    model : fitted estimator, or a pipeline or search that ends in one
+    X, y : what `model` was fitted on
+    scores : names and values, such as {"accuracy": 0.97, "always the commonest class": 0.44}
+    held_out : true and predicted values of rows that training didn't see, in the user's labels or units,
+        for the confusion matrix or the residuals
+    search : a fitted search or its `cv_results_`; by default `model`, if it is one
+    details : further tables, each a heading with its names and values
+    feature_names : axis labels, for an X with one or two columns
+    """
+    subject = Subject.of(model)
+    if search is None and hasattr(model, "cv_results_"):
+        search = model
+    sections = {"Scores": _facts(scores)} if scores else {}
+    if held_out is not None and subject.classifies:
+        sections["Confusion matrix"] = _confusion(*held_out)
+    elif held_out is not None and subject.regresses:
+        caption = "Errors on rows that training didn't see. A good model leaves a level band around zero."
+        sections["Residuals"] = _figure(partial(plot.residuals, *held_out), caption)
+    sections["Certificate"] = _certificate(subject.machine)
+    sections |= dict(_pictures(subject, model, X, y, feature_names))
+    if search is not None:
+        caption = (
+            "The cross-validated score of each setting tried; higher is better. The chosen one is framed."
+        )
+        sections["The search"] = _figure(partial(plot.search, search), caption)
+    parts = [*sections.items(), *((heading, _facts(facts)) for heading, facts in (details or {}).items())]
+    body = "\n".join(
+        f"<section><h2>{escape(heading)}</h2>\n{content}</section>" for heading, content in parts
+    )
+    page = Template(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
+    with atomic_path(path) as draft:
+        text = page.substitute(title=escape(title), body=body, version=__version__)
+        draft.write_text(text, encoding="utf-8", errors="replace")
+
+
+def _pictures(
+    subject: Subject, model: Any, X: Any, y: Any, names: Sequence[str] | None
+) -> Iterator[tuple[str, str]]:
+    count, width = np.shape(X)[0], np.shape(X)[1:]
+    y = None if y is None else np.asarray(y)
+    labels = dict(zip(("xlabel", "ylabel"), map(style.literal, names or ()), strict=False))
+    if subject.machine.kernel == "precomputed":
+        yield "Margins", _figure(partial(plot.margins, model, X, y), _margins_caption(subject))
+        return
+    if width == (2,) and not subject.regresses:
+        caption = (
+            "The training rows and the boundary. Outlined rows are support vectors: they alone shape it."
+        )
+        yield "The boundary", _figure(lambda ax: plot.boundary(model, X, y, ax=ax).set(**labels), caption)
+    if width == (1,) and subject.regresses:
+        caption = "The training rows and the fitted curve. Errors within the tube cost nothing."
+        yield "The curve", _figure(lambda ax: plot.tube(model, X, y, ax=ax).set(**labels), caption)
+
+    rows = style.some_rows(count, MOST_MARGIN_ROWS)
+    caption = _margins_caption(subject) + _sampled(rows, count)
+    yield "Margins", _figure(partial(plot.margins, model, *_take(X, y, rows)), caption)
+
+    rows = style.some_rows(count, MOST_REPLAYED_ROWS)
+    caption = "A replay of training. The optimum lies between the two lines, so it is found when they meet."
+    try:
+        replay = _figure(
+            partial(plot.convergence, model, *_take(X, y, rows)), caption + _sampled(rows, count)
+        )
+    except ValueError:
+        if len(rows) == count:
+            raise
+    else:  # a sample can pose no problem at all, by losing a class or making ν infeasible
+        yield "Convergence", replay
+
+
+def _take(X: Any, y: Any, rows: Any) -> tuple[Any, Any]:
+    X = X.tocsr() if sparse.issparse(X) else X if hasattr(X, "shape") else np.asarray(X)
+    return getattr(X, "iloc", X)[rows], None if y is None else y[rows]
+
+
+def _sampled(rows: Any, count: int) -> str:
+    return f" Drawn from a sample of {len(rows):,} of the {count:,} rows." if len(rows) < count else ""
+
+
+def _margins_caption(subject: Subject) -> str:
+    if subject.classifies:
+        return "How firmly each training row is classified: wrongly below 0, and outside the margin past 1."
+    if subject.regresses:
+        return "The training rows' errors, in the machine's own units. Those in the tube cost nothing."
+    return "The training rows' scores. Those below 0 are flagged as outliers."
+
+
+def _figure(draw: Callable[..., object], caption: str) -> str:
+    """A picture as an embedded SVG image. The browser draws its text, so any script's letters show."""
+    figure, image = Figure(figsize=(7, 4.4), layout="constrained"), io.BytesIO()
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "widemargin"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        draw(ax=figure.subplots())
+        figure.savefig(image, format="svg", metadata={"Date": None})
+    source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+    text = escape(caption)
+    return f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>'
+
+
+def _certificate(machine: Any) -> str:
+    certificate = machine.certificate_
+    verdict = VERDICTS[certificate.status]
+    if certificate.status != "stationary" and np.isfinite(certificate.gap) and certificate.primal:
+        share = max(certificate.gap, 0) / abs(certificate.primal)
+        amount = (
+            f"{100 * share:.2g}%" if 1e-6 <= share < 0.1 else f"{share:.0%}" if share >= 0.1 else "0.0001%"
+        )
+        verdict += f" With these settings, no model's training objective is lower by more than {amount}."
+    facts = {
+        "status": certificate.status,
+        "primal objective: what this model achieves": certificate.primal,
+        "dual objective: what no model can beat": certificate.dual,
+        "duality gap: their difference": certificate.gap,
+        "KKT violation: the worst miss of a condition": certificate.kkt_violation,
+        "tolerance": machine.tol,
+        "support vectors": len(machine.support_),
+    }
+    kind = "proved" if certificate.status == "optimal" else "unproved"
+    note = (
+        "<p>The certificate is about training. Only held-out scores tell how well new rows are predicted.</p>"
+    )
+    return f'<p class="{kind}">{escape(verdict)}</p>{_facts(facts)}{note}'
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        return f"{int(value):,}"
+    return f"{value:,.6g}" if isinstance(value, Real) and not isinstance(value, bool) else escape(str(value))
+
+
+def _facts(facts: Mapping[str, object]) -> str:
+    rows = (f"<tr><th>{escape(str(name))}</th><td>{_cell(value)}</td></tr>" for name, value in facts.items())
+    return f'<table class="facts">{"".join(rows)}</table>'
+
+
+def _confusion(truth: Any, predicted: Any) -> str:
+    truth, predicted = np.asarray(truth).tolist(), np.asarray(predicted).tolist()
+    pairs, totals = Counter(zip(truth, predicted, strict=True)), Counter(truth)
+    labels = sorted({*truth, *predicted})
+    if len(labels) > MOST_CLASSES:
+        mistakes = [(f"{a} taken for {b}", count) for (a, b), count in pairs.most_common() if a != b]
+        note = f"<p>There are {len(labels)} classes, so only the commonest mistakes are listed.</p>"
+        return note + _facts(dict(mistakes[:MOST_CLASSES]) or {"mistakes": 0})
+
+    def cell(true: Any, guess: Any) -> str:
+        count, hue = pairs[true, guess], "0,114,178" if true == guess else "213,94,0"
+        strength = 0.08 + 0.45 * count / totals[true] if count else 0
+        return f'<td style="background:rgba({hue},{strength:.2f})">{count:,}</td>'
+
+    header = "".join(f"<th>{escape(str(label))}</th>" for label in labels)
+    rows = (f"<tr><th>{escape(str(a))}</th>{''.join(cell(a, b) for b in labels)}</tr>" for a in labels)
+    table = f'<table class="matrix"><tr><th>true ↓ predicted →</th>{header}</tr>{"".join(rows)}</table>'
+    return f'<p>Rows that training didn\'t see. The diagonal is right.</p><div class="wide">{table}</div>'
