@@ -1,0 +1,40 @@
+"""The `widemargin` command. Each subcommand imports what it needs when it runs, so that help is quick."""
+
+from typing import Annotated
+
+import typer
+
+from widemargin import __version__
+from widemargin.cli.demo import demo
+from widemargin.cli.evaluate import evaluate
+from widemargin.cli.predict import predict
+from widemargin.cli.train import train
+
+app = typer.Typer(
+    help="Exact, fast support vector machines: from a table to a model and its predictions.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in demo, train, predict, evaluate:
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"widemargin {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    app(prog_name="widemargin")

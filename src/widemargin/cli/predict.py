@@ -1,0 +1,61 @@
+"""`widemargin predict`: one row of answers for each row of a file."""
+
+from pathlib import Path
+from typing import Annotated
+
+from widemargin.cli import options
+from widemargin.cli.console import plain_errors, say, tell
+from widemargin.cli.options import flag
+
+
+def predict(
+    model: options.Model,
+    data: options.Data,
+    output: Annotated[
+        Path | None,
+        flag("--output", "-o", help="A .csv, .tsv or .parquet file. By default, standard output."),
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        flag(
+            metavar="COLUMN", help="Copy a column, or all, to the output. Repeatable, or a list with commas."
+        ),
+    ] = None,
+    scores: Annotated[bool, flag("--scores", help="Add the decision function's values.")] = False,
+    probabilities: Annotated[
+        bool, flag("--probabilities", "--probability", help="Add each class's probability.")
+    ] = False,
+    verbatim: Annotated[
+        bool, flag("--verbatim", help="Put no apostrophe before text that a spreadsheet would run.")
+    ] = False,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
+    skip: options.Skip = None,
+    encoding: options.Encoding = "utf-8",
+    missing: options.Missing = None,
+) -> None:
+    """Write a prediction for each row of a file, in order. Columns are matched by name.
+
+    Example: widemargin predict model.wm new.csv -o out.csv
+    """
+    with plain_errors():
+        from widemargin.formats.atomic import refuse_overwriting
+        from widemargin.tables.cells import counted
+        from widemargin.tables.predicting import load_table_model, predictions
+        from widemargin.tables.reading import read_batches
+        from widemargin.tables.writing import write_table
+
+        if output:
+            refuse_overwriting(output, model, data)
+        loaded = load_table_model(model, missing or ())
+        known = loaded.preprocessing
+        reading = options.read_options(
+            separator, decimal, header, skip, encoding, holes=known.holes, model=known
+        )
+        answers = predictions(
+            loaded, read_batches(data, reading, tell), tell, keep or (), scores, probabilities
+        )
+        count = write_table(output, answers, verbatim)
+        if output:
+            say(f"Wrote {counted(count, 'prediction')} to {output}.", note=True)

@@ -1,0 +1,152 @@
+"""Where a table starts among the first rows of a file, and what its columns are called."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from widemargin.tables.cells import HOLES, listing, name_key
+from widemargin.tables.numbers import decimal_mark, is_number, read_number
+from widemargin.tables.preprocessing import Preprocessing
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a file. What is None is worked out from it."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip: int | None = None
+    encoding: str = "utf-8-sig"
+    holes: tuple[str, ...] = HOLES
+    target: str | None = None  # a row that has this name is the header
+    model: Preprocessing | None = None  # and so is one that has this model's names
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    title_rows: int
+    has_header: bool
+
+
+def numbered_names(count: int) -> list[str]:
+    return [f"column{place + 1}" for place in range(count)]
+
+
+def names_by_position(model: Preprocessing, width: int) -> list[str] | None:
+    """Names for `width` columns: the training file's, with or without the target, or those in use."""
+    target = model.target.name if model.target else None
+    untargeted = [name for name in model.file_columns if name != target]
+    choices = list(model.file_columns), untargeted, [column.name for column in model.columns]
+    return next((names for names in choices if len(names) == width), None)
+
+
+def find_layout(rows: list[Row], options: ReadOptions) -> Layout:
+    """`rows` are the first that aren't empty, with their cells stripped."""
+    start = 0 if options.skip is not None else _title_rows(rows, options)
+    has_header = (
+        _is_header(rows[start], rows[start + 1 :], options) if options.header is None else options.header
+    )
+    width = len(rows[start])
+    if has_header:
+        while not any(any(row[width - 1 : width]) for row in rows[start:]):
+            width -= 1
+        names = [own or other for own, other in zip(rows[start], numbered_names(width), strict=False)]
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise ValueError(
+                f"more than one column is called {listing(repeated)}. Rename them, or give --no-header if "
+                "that line is data, or --skip N if it is above the header"
+            )
+        return Layout(names, start, True)
+
+    while start and len(rows[start - 1]) == width and _filled(rows[start - 1]) > 1:
+        start -= 1  # a row with many holes, which looked like a title
+    used = max(place + 1 for row in rows[start:] for place, cell in enumerate(row[:width]) if cell)
+    if options.model is None:
+        return Layout(numbered_names(used), start, False)
+    for count in range(width, used - 1, -1):
+        if known := names_by_position(options.model, count):
+            return Layout(known, start, False)
+    raise ValueError(
+        f"the file has {width} columns and no header, but the model was trained on a file with "
+        f"{len(options.model.file_columns)}; give those in the same order, with or without the target"
+    )
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def _names_known(row: Row, options: ReadOptions) -> bool:
+    if options.model is None:
+        target = options.target
+        if not target or target == "-1" or (target.isdecimal() and int(target) <= len(row)):  # a position
+            return False
+        return name_key(target) in map(name_key, row)
+    known = {name_key(column.name) for column in options.model.columns}
+    return 2 * len(known & set(map(name_key, row))) > len(known)
+
+
+def _title_rows(rows: list[Row], options: ReadOptions) -> int:
+    """Titles are shorter than the table, or mostly empty."""
+    widths = Counter(len(row) for row in rows[len(rows) // 2 :])
+    width = widths.most_common(1)[0][0]
+    most = max(map(_filled, rows))
+    for place, row in enumerate(rows):
+        full = 2 * _filled(row) > most
+        if len(row) >= width and (full or all(is_number(cell) for cell in row if cell)):
+            below = rows[place + 1 : place + 2]
+            # The names of groups of columns may stand above the header.
+            grouping = "" in row and below and _names_known(below[0], options) and "" not in below[0]
+            return place + bool(grouping)
+        if full and _names_known(row, options):
+            return place
+    return 0
+
+
+def _columns(rows: Sequence[Row], width: int, holes: Sequence[str]) -> list[list[str]]:
+    whole = [row for row in rows if len(row) >= width]
+    return [[row[place] for row in whole if row[place] not in holes] for place in range(width)]
+
+
+def _holds_numbers(cells: list[str]) -> bool:
+    return 2 * sum(map(is_number, cells[:20])) > len(cells[:20])
+
+
+def _is_header(top: Row, below: list[Row], options: ReadOptions) -> bool:
+    if _names_known(top, options):
+        return True
+    if model := options.model:
+        return not model.indexed and list(model.file_columns) != numbered_names(len(model.file_columns))
+    numbers, words = [], []
+    for cell, cells in zip(top, _columns(below, len(top), options.holes), strict=True):
+        if cells and cell not in options.holes:
+            if not _holds_numbers(cells):
+                words.append((cell, cells))
+            elif is_number(cell):
+                numbers.append(cell)
+            elif read_number(cell, ".") is None and cell not in cells:
+                return True  # a word above numbers
+    if len(numbers) > 1 and numbers == [str(place) for place in range(len(numbers))]:
+        return len(numbers) > 3 or all(cell not in cells for cell, cells in words)  # pandas' default names
+    recurs = [cell in cells for cell, cells in words if 4 * len(set(cells)) < len(cells)]
+    return not any(recurs) if recurs else not numbers
+
+
+def find_decimal(rows: list[Row], names: list[str], separator: str, options: ReadOptions) -> str | None:
+    """The file's decimal mark, if its first rows tell."""
+    columns = zip(names, _columns(rows, len(names), options.holes), strict=True)
+    numeric = {name: cells for name, cells in columns if _holds_numbers(cells)}
+    mark = decimal_mark(cell for cells in numeric.values() for cell in cells[:200])
+    mark = mark or decimal_mark(cell for cells in numeric.values() for cell in cells)
+    if mark is None and separator == ";":  # where 1.234 is as likely to be over a thousand
+        for name, cells in numeric.items():
+            if doubtful := next((cell for cell in cells if "." in cell and is_number(cell)), None):
+                raise ValueError(
+                    f"column {name!r}: {doubtful!r} leaves the decimal mark in doubt; "
+                    "give --decimal . or --decimal ,"
+                )
+    return mark

@@ -1,0 +1,46 @@
+"""Columns that give the answer away, such as the target under another name."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin.tables.cells import categories
+
+FEWEST_ROWS = 30  # below this, chance can do it
+
+
+def copies_target(cells: NDArray[Any], outcomes: NDArray[Any], classes: bool) -> bool:
+    """Whether the column is the target with its classes renamed, or in other units."""
+    if len(cells) < FEWEST_ROWS:
+        return False
+    if not classes:
+        return _unexplained(cells, outcomes) < 1e-12
+    values, labels, pairs = _counts(cells, outcomes)
+    return values == labels == pairs
+
+
+def determines_target(cells: NDArray[Any], outcomes: NDArray[Any], classes: bool) -> bool:
+    """Whether this column alone predicts the target all but perfectly."""
+    if len(cells) < FEWEST_ROWS:
+        return False
+    if not classes:
+        return _unexplained(cells, outcomes) < 1e-3
+    values, _, pairs = _counts(cells, outcomes)
+    return pairs == values <= len(cells) / 10
+
+
+def _counts(cells: NDArray[Any], outcomes: NDArray[Any]) -> tuple[int, int, int]:
+    """How many different values, classes and pairs of the two there are."""
+    codes = np.unique(cells, return_inverse=True)[1] if cells.dtype.kind == "f" else categories(cells)[1]
+    classes, labels = np.unique(outcomes, return_inverse=True)
+    return int(codes.max()) + 1, len(classes), len(np.unique(codes * len(classes) + labels))
+
+
+def _unexplained(cells: NDArray[Any], outcomes: NDArray[Any]) -> float:
+    """The share of the target's variance that a straight line through this column leaves."""
+    if cells.dtype.kind != "f" or (filled := ~np.isnan(cells)).mean() < 0.9:
+        return 1.0
+    if np.ptp(cells[filled]) == 0 or np.ptp(outcomes[filled]) == 0:
+        return 1.0
+    return float(1 - np.corrcoef(cells[filled], outcomes[filled])[0, 1] ** 2)

@@ -1,0 +1,90 @@
+"""Choose the values that the user left open, by cross-validation."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.exceptions import FitFailedWarning
+from sklearn.model_selection import GridSearchCV
+
+import widemargin
+from widemargin.tables import splitting
+from widemargin.tables.recipe import Recipe
+from widemargin.tables.targets import Task
+
+_TUNED = ("C", "gamma", "epsilon", "nu")
+_FINAL_ONLY = ("probability", "device")
+
+
+class Choice(NamedTuple):
+    values: dict[str, Any]
+    results: Any = None  # the search's `cv_results_`, if there was one
+    rows: int = 0  # how many it saw
+
+
+def choose(
+    recipe: Recipe,
+    task: Task,
+    X: Any,
+    y: Any,
+    target_scale: float,
+    verbose: bool,
+    on_start: Callable[[int], None],
+) -> Choice:
+    """`on_start` hears how many rows the search will see, if there is one."""
+    grids = dict(recipe.grids)
+    if "epsilon" in grids:
+        grids["epsilon"] = [epsilon / target_scale for epsilon in grids["epsilon"]]
+    given = {*grids, "gamma"} if "sigma" in grids else {*grids}
+    unset = [name for name in _TUNED if name in recipe.accepted(task) - given]
+    if not recipe.searchable(task) or not (
+        (unset and recipe.tune) or any(len(grid) > 1 for grid in grids.values())
+    ):
+        return Choice({name: grid[0] for name, grid in grids.items()})
+
+    rows, _ = splitting.split(strata(task, y), recipe.search_rows / len(y), recipe.seed, 2 * recipe.folds)
+    X, y = X[rows], y[rows]
+    folds = splitting.folds(strata(task, y), recipe.folds, recipe.seed)
+    if len(folds) < 2:
+        return Choice({name: grid[0] for name, grid in grids.items()})
+    on_start(len(rows))
+    parameters = {name: value for name, value in recipe.parameters.items() if name not in _FINAL_ONLY}
+    scoring = recipe.scoring or (
+        "balanced_accuracy" if parameters.get("class_weight") == "balanced" else None
+    )
+    if recipe.by_nu or not recipe.tune:
+        grids |= _default_grids(unset if recipe.tune else [], task, X, y)
+        estimator = recipe.estimator_class(task)(**parameters)
+        search = GridSearchCV(estimator, grids, scoring=scoring, cv=folds, refit=False)
+    else:
+        searcher = widemargin.SVCCV if task is Task.CLASSIFICATION else widemargin.SVRCV
+        plural = {f"{name}s": grid for name, grid in grids.items()}
+        search = searcher(**plural, **parameters, scoring=scoring, cv=folds, verbose=verbose)
+    with warnings.catch_warnings():
+        # A setting that fails or stalls only loses. The final fit speaks for itself.
+        for category in FitFailedWarning, UserWarning:
+            warnings.simplefilter("ignore", category)
+        search.fit(X, y)
+    fixed = {name: grid[0] for name, grid in grids.items() if len(grid) == 1}
+    return Choice(fixed | search.best_params_, search.cv_results_, len(rows))
+
+
+def strata(task: Task, y: NDArray[Any]) -> NDArray[Any]:
+    return y if task is Task.CLASSIFICATION else np.zeros(len(y), np.int8)
+
+
+def _default_grids(names: list[str], task: Task, X: Any, y: NDArray[Any]) -> dict[str, list[float]]:
+    """For the ν machines, which have no search of their own."""
+    squares = X.multiply(X) if issparse(X) else X * X
+    variance = float(np.sum(squares.mean(axis=0) - X.mean(axis=0) ** 2))
+    grids = {"gamma": [factor / (variance or 1) for factor in (1 / 16, 1 / 4, 1, 4)]}
+    if task is Task.CLASSIFICATION:
+        counts = np.unique(y, return_counts=True)[1]
+        feasible = 2 * counts.min() / (counts.min() + counts.max())
+        grids["nu"] = [float(share * feasible) for share in (0.05, 0.1, 0.2, 0.4, 0.6, 0.8)]
+    else:
+        grids |= {"nu": [0.25, 0.5, 0.75], "C": [float(cost * (y.std() or 1)) for cost in (0.25, 1, 4, 16)]}
+    return {name: grids[name] for name in names}
