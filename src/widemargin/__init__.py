@@ -6,12 +6,23 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "SVC": "estimators.classifiers",
+    "NuSVC": "estimators.classifiers",
+    "SVR": "estimators.regressors",
+    "NuSVR": "estimators.regressors",
+    "OneClassSVM": "estimators.one_class",
     "NotSeparableError": "solvers.problem",
 }
 __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("LinearSVC", "LinearSVR"):
+        # Not an AttributeError: an import statement would replace its message.
+        raise ImportError(
+            f"widemargin has no {name}, which penalises the bias and so solves another problem. "
+            f'Use {name[6:]}(kernel="linear"): it is exact, and has its own fast solvers.'
+        )
     if name not in _HOMES:
         raise AttributeError(f"module 'widemargin' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"widemargin.{_HOMES[name]}"), name)

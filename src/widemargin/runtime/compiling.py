@@ -18,7 +18,9 @@ def _fingerprint(module_name: str) -> str:
     """A digest of a module and of those whose compiled functions it imports."""
     module = sys.modules[module_name]
     digest = hashlib.sha1(Path(module.__file__ or "").read_bytes(), usedforsecurity=False)
-    homes = {value.__module__ for value in vars(module).values() if type(value).__module__.startswith("numba")}
+    homes = {
+        value.__module__ for value in vars(module).values() if type(value).__module__.startswith("numba")
+    }
     for home in sorted(homes - {module_name}):
         if home.startswith("widemargin"):
             digest.update(_fingerprint(home).encode())

@@ -1,8 +1,10 @@
 """The optimality conditions: the KKT violation, the bias and both objectives, from β and its residual."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from widemargin.runtime.compiling import compiled, internal
 from widemargin.solvers.problem import OWN_MARGIN, Floats, Problem
@@ -45,7 +47,7 @@ def extremes(problem: Problem, beta: Floats, residual: Floats, group: int) -> tu
     return top, bottom
 
 
-@internal
+@register_jitable
 def middle(top: float, bottom: float) -> float:
     """The middle of the interval that the KKT conditions allow the bias, or its finite end."""
     if top == -np.inf:
@@ -53,12 +55,34 @@ def middle(top: float, bottom: float) -> float:
     return top if bottom == np.inf else (top + bottom) / 2
 
 
-@internal
+@register_jitable
 def tolerance(tol: float, scale: float, bias: float, second_bias: float, two_sums: bool) -> float:
-    """The KKT violation that counts as optimal."""
+    """The KKT violation that counts as optimal. Two sums share it, since their errors can add."""
     if scale == OWN_MARGIN:
         scale = abs(second_bias - bias) / 2 if two_sums else abs(bias)
-    return tol * min(1.0, scale)
+    return tol * min(1.0, scale) / (2 if two_sums else 1)
+
+
+@compiled
+def rounding_floor(problem: Problem, beta: Floats, diagonal: Floats) -> float:
+    """About how far two float64 evaluations of the KKT violation may differ. `diagonal` is by row."""
+    total = squares = reach = target = 0.0
+    for i in range(len(beta)):
+        if beta[i] != 0:
+            length = math.sqrt(abs(diagonal[problem.rows[i]]))
+            total += abs(beta[i]) * length
+            squares += (beta[i] * length) * (beta[i] * length)
+            reach, target = max(reach, length), max(target, abs(problem.target[i]))
+    return ROUNDOFF * (reach * (2 * math.sqrt(squares) + total / 4) + 4 * target)
+
+
+@internal
+def moved_within(value: float, step: float, low: float, high: float, size: float) -> float:
+    """value + step, exactly on a limit if only rounding, at numbers of this size, keeps it off."""
+    value += step
+    if step > 0:
+        return high if value >= high - 1e-14 * size else value
+    return low if step < 0 and value <= low + 1e-14 * size else value
 
 
 @compiled

@@ -33,10 +33,13 @@ class Control:
         """Tell the other threads of this fit to wind up."""
         self.cancelled = True
 
-    def stop_reason(self, steps: int) -> Status | None:
-        """Why a problem that has taken `steps` must stop now, if it must. Ask about every 0.1 s."""
+    def stop_reason(self, steps: int, wind_up: float = 0.0) -> Status | None:
+        """Why a problem that has taken `steps` must stop now, if it must. Ask about every 0.1 s.
+
+        `wind_up` is the seconds that stopping will take.
+        """
         if steps >= self.max_steps:
             return Status.MAX_ITER
-        if self.cancelled or time.monotonic() >= self.deadline:
+        if self.cancelled or time.monotonic() + wind_up >= self.deadline:
             return Status.MAX_TIME
         return None

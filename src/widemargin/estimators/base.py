@@ -1,0 +1,183 @@
+"""What the five estimators share: the steps of a fit, and the attributes that it leaves."""
+
+import math
+import time
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from widemargin.estimators import inputs
+from widemargin.estimators.advice import warn_about
+from widemargin.estimators.parameters import check_parameters
+from widemargin.estimators.progress import progress_bar
+from widemargin.kernels.kernel import Kernel
+from widemargin.machines.certificate import Certificate
+from widemargin.machines.machine import Kind, Machine
+from widemargin.machines.model import Model
+from widemargin.machines.sample import Sample, can_merge
+from widemargin.machines.training import Fit, train
+from widemargin.solvers.control import UNLIMITED, Control
+from widemargin.solvers.problem import Floats
+
+
+class KernelMachine(BaseEstimator):
+    """The parameters and attributes of all the estimators are listed in docs/api.md."""
+
+    _kind: ClassVar[Kind]
+    _model: Model
+    certificate_: Certificate
+
+    def _remember(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's `locals()`."""
+        vars(self).update(
+            {name: value for name, value in arguments.items() if name not in ("self", "__class__")}
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        """A fit that fails, or is interrupted, leaves the estimator as it was."""
+        before = vars(self).copy()
+        try:
+            check_parameters(self)
+            control = self._control()
+            X = self._training_rows(X)
+            count = X.shape[0] if hasattr(X, "shape") else len(X)
+            weights = inputs.sample_weights(sample_weight, count)
+            targets, class_weights = self._targets(y, count, weights)
+            kernel = self._kernel_shape()
+            sample = Sample.of(X, targets, weights, can_merge(kernel, count))
+            kernel = self._kernel(kernel, X, sample)
+            earlier = before.get("_model") if self.warm_start else None
+            with progress_bar(f"Fitting {type(self).__name__}", bool(self.verbose)) as control.on_progress:
+                fit = self._train(kernel, X, sample, control, class_weights, earlier)
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+        self.shape_fit_ = X.shape if hasattr(X, "shape") else (count,)
+        self._adopt(fit, sample)
+        warn_about(fit, self)
+
+    def _train(
+        self,
+        kernel: Kernel,
+        X: Any,
+        sample: Sample,
+        control: Control,
+        class_weights: Floats | None,
+        earlier: Model | None,
+    ) -> Fit:
+        return train(self._machine(), kernel, X, sample, control, class_weights, earlier)
+
+    def _control(self) -> Control:
+        return Control(
+            tol=float(self.tol),
+            max_steps=UNLIMITED if self.max_iter < 0 else min(int(self.max_iter), UNLIMITED),
+            deadline=math.inf if self.max_time is None else time.monotonic() + self.max_time,
+            cache_bytes=int(min(self.cache_size, 2**30) * 2**20),
+            shrinking=bool(self.shrinking),
+            n_jobs=self.n_jobs,
+        )
+
+    def _machine(self) -> Machine:
+        settings = vars(self)
+        return Machine(self._kind, **{name: settings[name] for name in Machine._fields if name in settings})
+
+    def _training_rows(self, X: Any) -> Any:
+        if callable(self.kernel):
+            for name in ("n_features_in_", "feature_names_in_"):
+                vars(self).pop(name, None)
+            return inputs.items(self, X, reset=True)
+        if self.kernel != "precomputed":
+            return inputs.features(self, X, reset=True)
+        if sparse.issparse(X):
+            raise TypeError("Sparse precomputed kernels are not supported. Pass a dense matrix.")
+        X = inputs.features(self, X, reset=True, check_finite=False)  # the test for symmetry does it
+        if X.shape[0] != X.shape[1]:
+            raise ValueError(
+                f"Precomputed matrix must be a square matrix. Input is a {len(X)}x{X.shape[1]} matrix."
+            )
+        return X
+
+    def _targets(self, y: Any, count: int, weights: Floats | None) -> tuple[Any, Floats | None]:
+        """The targets for the machine, and the class weights if it has classes."""
+        return inputs.regression_targets(self, y, count), None
+
+    def _kernel_shape(self) -> Kernel:
+        return Kernel("callable", function=self.kernel) if callable(self.kernel) else Kernel(self.kernel)
+
+    def _kernel(self, shape: Kernel, X: Any, sample: Sample) -> Kernel:
+        if shape.is_supplied or shape.name == "linear":
+            return shape
+        if self.sigma is not None:
+            gamma = 1 / (2 * float(self.sigma) ** 2)
+        elif isinstance(self.gamma, str):
+            gamma = sample.scale_gamma(X) if self.gamma == "scale" else 1 / X.shape[1]
+        else:
+            gamma = float(self.gamma)
+        return Kernel(shape.name, gamma, int(self.degree), float(self.coef0))
+
+    def _adopt(self, fit: Fit, sample: Sample) -> None:
+        self.n_iter_: Any = int(fit.steps[0])
+        self.n_support_ = np.array([len(fit.model.support)], np.int32)
+        self.kernel_evaluations_ = fit.evaluations
+        self._expose(fit.model, fit.certificate)
+
+    def _expose(self, model: Model, certificate: Certificate) -> None:
+        """Set the attributes that follow from a model and its certificate."""
+        kernel = model.kernel
+        self._model, self.certificate_ = model, certificate
+        self.fit_status_ = int(certificate.status not in ("optimal", "stationary"))
+        self.gamma_ = self._gamma = 0.0 if kernel.is_supplied or kernel.name == "linear" else kernel.gamma
+        self.support_, self.intercept_ = model.support.astype(np.int32), model.biases
+        self.support_vectors_ = np.empty((0, 0)) if kernel.is_supplied else model.vectors
+        self.dual_coef_ = model.coefficients
+        if sparse.issparse(self.support_vectors_):
+            self.support_vectors_, self.dual_coef_ = (
+                _as_users_sparse(model.vectors),
+                _as_users_sparse(model.coefficients),
+            )
+
+    @property
+    def coef_(self) -> Any:
+        """w of each machine, for a linear kernel. Read-only."""
+        if self.kernel != "linear" or self._fitted_model().kernel.name != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        weights = self._model.linear_weights
+        weights = _as_users_sparse(weights.copy()) if sparse.issparse(weights) else weights.view()
+        (weights.data if sparse.issparse(weights) else weights).setflags(write=False)
+        return weights
+
+    def _fitted_model(self) -> Model:
+        if "_model" not in vars(self):
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with appropriate "
+                "arguments before using this estimator."
+            )
+        return self._model
+
+    def _new_rows(self, X: Any) -> Any:
+        kernel = self._fitted_model().kernel
+        return (
+            inputs.features(self, X, reset=False) if kernel.function is None else inputs.items(self, X, False)
+        )
+
+    def _scores(self, X: Any) -> Floats:
+        return self._fitted_model().scores(self._new_rows(X), self.n_jobs)
+
+
+def _as_users_sparse(matrix: Any) -> Any:
+    wants_arrays = get_config().get("sparse_interface") == "sparray"
+    return sparse.csr_array(matrix) if wants_arrays else sparse.csr_matrix(matrix)

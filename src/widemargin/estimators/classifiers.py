@@ -1,0 +1,134 @@
+"""SVC and NuSVC."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from widemargin.estimators import inputs
+from widemargin.estimators.base import KernelMachine
+from widemargin.machines.sample import Sample
+from widemargin.machines.training import Fit
+from widemargin.solvers.problem import Floats
+
+
+class Classifier(ClassifierMixin, KernelMachine):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows X (samples × features) and labels y. A sample weight means repetition."""
+        self._fit(X, y, sample_weight)
+        return self
+
+    def _targets(self, y: Any, count: int, weights: Floats | None) -> tuple[Any, Floats | None]:
+        if self.multi_class == "ovr" and self.decision_function_shape == "ovo":
+            raise ValueError(
+                "multi_class='ovr' has no machines for pairs, so decision_function_shape can't be 'ovo'."
+            )
+        self.classes_, numbers = inputs.class_numbers(self, y, count, weights)
+        self.class_weight_ = inputs.class_weights(
+            self.class_weight, self.classes_, np.bincount(numbers, weights), y
+        )
+        return numbers, None if self.class_weight is None else self.class_weight_
+
+    def _adopt(self, fit: Fit, sample: Sample) -> None:
+        super()._adopt(fit, sample)
+        self.n_iter_ = np.minimum(fit.steps, 2**31 - 1).astype(np.int32)
+        classes = sample.targets[sample.owners[fit.model.support]]
+        self.n_support_ = np.bincount(classes, minlength=len(self.classes_)).astype(np.int32)
+
+    def decision_function(self, X: Any) -> Floats:
+        """Scores: one a row for two classes, positive for `classes_[1]`; else one a class, or a pair if "ovo"."""
+        model, X = self._fitted_model(), self._new_rows(X)
+        if len(self.classes_) == 2:
+            return model.scores(X, self.n_jobs)[:, 0]
+        return (model.scores if self.decision_function_shape == "ovo" else model.class_scores)(X, self.n_jobs)
+
+    def predict(self, X: Any) -> Any:
+        """Each row's label."""
+        model = self._fitted_model()
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        return self.classes_[model.classify(self._new_rows(X), self.n_jobs, self.break_ties)]
+
+
+class SVC(Classifier):
+    """Support vector classification with a soft margin, or a hard one at `C=float("inf")`.
+
+    It takes scikit-learn's parameters and gives its attributes. docs/api.md lists them, and those it adds.
+
+    Examples
+    --------
+    >>> model = SVC(kernel="linear", C=float("inf")).fit([[0], [1], [3], [4]], ["a", "a", "b", "b"])
+    >>> model.support_, model.certificate_.status
+    (array([1, 2], dtype=int32), 'optimal')
+    """
+
+    _kind = "c_svc"
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+        probability: bool = False,
+        class_weight: dict[Any, float] | str | None = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        multi_class: str = "ovo",
+        reduction: str = "sum",
+        sigma: float | None = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        max_time: float | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self._remember(locals())
+
+
+class NuSVC(Classifier):
+    """Classification where `nu` bounds the share of margin errors from above, and of support vectors from below.
+
+    `rho_` is the margin found, one for each machine if there are many: the model is `SVC(C=1 / rho_)`.
+    """
+
+    _kind = "nu_svc"
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+        probability: bool = False,
+        class_weight: dict[Any, float] | str | None = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        multi_class: str = "ovo",
+        sigma: float | None = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        max_time: float | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self._remember(locals())
+
+    def _adopt(self, fit: Fit, sample: Sample) -> None:
+        super()._adopt(fit, sample)
+        self.rho_ = float(fit.found[0]) if len(fit.found) == 1 else fit.found.copy()

@@ -1,0 +1,63 @@
+"""OneClassSVM."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from widemargin.estimators.base import KernelMachine
+from widemargin.machines.sample import Sample
+from widemargin.machines.training import Fit
+from widemargin.solvers.problem import Floats, Indices
+
+
+class OneClassSVM(OutlierMixin, KernelMachine):
+    """Novelty detection. At most the share `nu` of the training rows falls outside the region it learns."""
+
+    _kind = "one_class"
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+        sigma: float | None = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        max_time: float | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self._remember(locals())
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to rows X (samples × features). y is ignored. A sample weight means repetition."""
+        self._fit(X, y, sample_weight)
+        return self
+
+    def _targets(self, y: Any, count: int, weights: Floats | None) -> tuple[Any, Floats | None]:
+        return np.zeros(count), None
+
+    def _adopt(self, fit: Fit, sample: Sample) -> None:
+        super()._adopt(fit, sample)
+        self.rho_, self.offset_ = float(fit.found[0]), -self.intercept_
+
+    def decision_function(self, X: Any) -> Floats:
+        """Each row's score: 0 or more for an inlier."""
+        return self._scores(X)[:, 0]
+
+    def score_samples(self, X: Any) -> Floats:
+        """The score without its offset."""
+        return self.decision_function(X) + self.offset_
+
+    def predict(self, X: Any) -> Indices:
+        """1 for an inlier, −1 for an outlier."""
+        return np.where(self.decision_function(X) >= 0, 1, -1)

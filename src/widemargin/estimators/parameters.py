@@ -1,0 +1,107 @@
+"""What each parameter may be."""
+
+import math
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from widemargin.kernels.kernel import NAMES
+
+
+class InvalidParameterError(ValueError, TypeError):
+    """A parameter has the wrong type or value. Like scikit-learn's, it is both kinds of error."""
+
+
+Rule = tuple[Callable[[Any], Any], str]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, float | int | Real)
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, int | Integral)
+
+
+def _is_positive(value: Any) -> bool:
+    return _is_number(value) and 0 < value < math.inf
+
+
+def _is_among(value: Any, *words: str) -> bool:
+    return isinstance(value, str) and value in words
+
+
+def _one_of(*words: str) -> Rule:
+    return lambda value: _is_among(value, *words), " or ".join(map(repr, words))
+
+
+_BOOLEAN: Rule = lambda value: isinstance(value, bool | np.bool_), "True or False"
+_POSITIVE: Rule = _is_positive, "a finite number above 0"
+
+RULES: dict[str, Rule] = {
+    "C": (lambda value: _is_number(value) and value > 0, "a number above 0, or infinity for a hard margin"),
+    "nu": (lambda value: _is_number(value) and 0 < value <= 1, "a number above 0 and at most 1"),
+    "epsilon": (lambda value: _is_number(value) and 0 <= value < math.inf, "a finite number, 0 or more"),
+    "kernel": (
+        lambda value: _is_among(value, *NAMES) or callable(value),
+        f"a callable or one of {', '.join(map(repr, NAMES))}",
+    ),
+    "degree": (lambda value: _is_integer(value) and 0 <= value < 2**31, "an integer, 0 or more"),
+    "gamma": (
+        lambda value: _is_among(value, "scale", "auto") or (_is_number(value) and 0 <= value < math.inf),
+        "'scale', 'auto' or a finite number, 0 or more",
+    ),
+    "sigma": (
+        lambda value: value is None or (_is_number(value) and 1e-150 < value < 1e150),
+        "None or a finite number above 0",
+    ),
+    "coef0": (lambda value: _is_number(value) and math.isfinite(value), "a finite number"),
+    "tol": _POSITIVE,
+    "cache_size": _POSITIVE,
+    "shrinking": _BOOLEAN,
+    "probability": (lambda value: _BOOLEAN[0](value) or _is_among(value, "deprecated"), _BOOLEAN[1]),
+    "break_ties": _BOOLEAN,
+    "warm_start": _BOOLEAN,
+    "class_weight": (
+        lambda value: value is None or isinstance(value, dict) or _is_among(value, "balanced"),
+        "None, 'balanced' or a dict from labels to weights",
+    ),
+    "verbose": (
+        lambda value: isinstance(value, Integral | np.bool_) and value >= 0,
+        "True, False or a level",
+    ),
+    "max_iter": (lambda value: _is_integer(value) and value >= -1, "an integer, or -1 for no limit"),
+    "max_time": (lambda value: value is None or (_is_number(value) and value >= 0), "None or seconds"),
+    "n_jobs": (
+        lambda value: value is None or (_is_integer(value) and value != 0),
+        "None or an integer but 0",
+    ),
+    "random_state": (
+        lambda value: (
+            value is None
+            or isinstance(value, np.random.RandomState)
+            or (_is_integer(value) and 0 <= value < 2**32)
+        ),
+        "None, an integer from 0 to 2**32 - 1, or a RandomState",
+    ),
+    "decision_function_shape": _one_of("ovr", "ovo"),
+    "multi_class": _one_of("ovo", "ovr"),
+    "reduction": _one_of("sum", "mean"),
+    "device": (lambda value: _is_among(value, "cpu"), "'cpu' (this version has no GPU back end)"),
+}
+
+
+def check_parameters(estimator: Any) -> None:
+    for name, value in vars(estimator).items():
+        if name in RULES and not RULES[name][0](value):
+            raise InvalidParameterError(
+                f"The {name!r} parameter of {type(estimator).__name__} must be {RULES[name][1]}. "
+                f"Got {value!r} instead."
+            )
+    if getattr(estimator, "sigma", None) is not None:
+        if not _is_among(estimator.gamma, "scale"):
+            raise InvalidParameterError("Give gamma or sigma, not both: they are the same, as γ = 1/(2σ²).")
+        if not _is_among(estimator.kernel, "rbf"):
+            raise InvalidParameterError("sigma is the width of the 'rbf' kernel. For others, use gamma.")

@@ -1,0 +1,100 @@
+"""SVR and NuSVR."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+from sklearn.base import RegressorMixin
+
+from widemargin.estimators.base import KernelMachine
+from widemargin.machines.sample import Sample
+from widemargin.machines.training import Fit
+from widemargin.solvers.problem import Floats
+
+
+class Regressor(RegressorMixin, KernelMachine):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows X (samples × features) and targets y. A sample weight means repetition."""
+        self._fit(X, y, sample_weight)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """Each row's predicted target."""
+        return self._scores(X)[:, 0]
+
+
+class SVR(Regressor):
+    """Regression that ignores errors within `epsilon`. At `C=float("inf")` no larger error is allowed.
+
+    It takes scikit-learn's parameters and gives its attributes. docs/api.md lists them, and those it adds.
+
+    Examples
+    --------
+    >>> SVR(kernel="linear", C=10, epsilon=0.5).fit([[0], [1], [2]], [0, 2, 4]).coef_.round(9)
+    array([[1.5]])
+    """
+
+    _kind = "epsilon_svr"
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+        reduction: str = "sum",
+        sigma: float | None = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        max_time: float | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self._remember(locals())
+
+
+class NuSVR(Regressor):
+    """Regression that finds the tube's width, `epsilon_`, such that at most the share `nu` lies outside."""
+
+    _kind = "nu_svr"
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+        reduction: str = "sum",
+        sigma: float | None = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        max_time: float | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self._remember(locals())
+
+    def _targets(self, y: Any, count: int, weights: Floats | None) -> tuple[Any, Floats | None]:
+        if math.inf == self.C:
+            raise ValueError(
+                "NuSVR needs a finite C, since it prices the tube's width at C. For a hard tube, use SVR."
+            )
+        return super()._targets(y, count, weights)
+
+    def _adopt(self, fit: Fit, sample: Sample) -> None:
+        super()._adopt(fit, sample)
+        self.epsilon_ = float(fit.found[0])

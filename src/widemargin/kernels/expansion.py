@@ -1,0 +1,153 @@
+"""Weighted sums of kernel values between fixed vectors and new rows: the work of prediction."""
+
+from typing import Any
+
+import numpy as np
+
+from widemargin.kernels.gram import arranged, centred, linear_centre
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.layout import is_dense
+from widemargin.kernels.rounding import Rounding, round_rows
+from widemargin.kernels.sweep import Array, Rows, Weights
+from widemargin.kernels.tiles import CallableTiles, CompiledTiles
+
+MOST_IN_FLOAT64 = 700  # vectors of a model that is too small to bother with float32
+_PROBES = 192
+_PROBE_SAFETY = 2.5  # the worst of very many rows against the worst of the probes
+_DENSE_WEIGHTS = 1 << 25  # cells
+
+
+class Expansion:
+    cost: float  # cycles for each row
+    is_parallel = True
+
+    def sums(self, X: Any) -> Array:
+        """A line for each sum, a column for each row of X."""
+        raise NotImplementedError
+
+    def cells(self, X: Any) -> float:
+        """The numbers that one row of X takes up while it is scored."""
+        return float(X.shape[1] if is_dense(X) else X.nnz / X.shape[0])
+
+
+def expansion_of(kernel: Kernel, vectors: Any, weights: Weights | None, allowance: float) -> Expansion:
+    """`vectors` are w for a linear kernel, which needs no `weights`, and column numbers if precomputed."""
+    if weights is None:
+        return _Linear(vectors)
+    if kernel.is_supplied:
+        return _Supplied(kernel.function or (lambda rows, columns: rows[:, columns]), vectors, weights)
+    return _Compiled(kernel, vectors, weights, allowance)
+
+
+def linear_weights(vectors: Any, weights: Weights) -> Any:
+    """weights @ vectors, summed about a centre so that a large offset can't swamp the result."""
+    from scipy.sparse import csr_array
+
+    shape = len(weights.starts) - 1, vectors.shape[0]
+    matrix = csr_array((weights.values, weights.positions, weights.starts), shape=shape)
+    centre = linear_centre(vectors)
+    totals = matrix.sum(axis=1)
+    totals[np.abs(totals) <= 1e-10 * abs(matrix).sum(axis=1)] = 0  # Σβ = 0 but for rounding
+    if not is_dense(vectors):
+        return csr_array(
+            matrix @ centred(vectors, centre) + csr_array(totals[:, None]) @ csr_array(centre[None])
+        )
+    result, size, matrix = np.outer(totals, centre), 1 + (1 << 18) // vectors.shape[1], matrix.tocsc()
+    for begin in range(0, shape[1], size):
+        result += matrix[:, begin : begin + size] @ centred(vectors[begin : begin + size], centre)
+    return result
+
+
+class _Linear(Expansion):
+    def __init__(self, w: Any) -> None:
+        small = not is_dense(w) and w.shape[0] * w.shape[1] <= _DENSE_WEIGHTS
+        self.columns = (
+            np.ascontiguousarray(w.T.toarray() if small else w.T) if small or is_dense(w) else w.T.tocsr()
+        )
+        self.cost = min(w.shape[1], 200) * (1 + w.shape[0] / 8)
+
+    def sums(self, X: Any) -> Array:
+        product = X @ self.columns
+        return (product if is_dense(product) else product.toarray()).T
+
+
+class _Supplied(Expansion):
+    is_parallel = False
+
+    def __init__(self, function: Any, vectors: Any, weights: Weights) -> None:
+        self.function, self.vectors, self.weights = function, vectors, weights
+        self.order = np.arange(vectors.shape[0] if hasattr(vectors, "shape") else len(vectors))
+        self.cost = len(self.order) * 10.0
+
+    def cells(self, X: Any) -> float:
+        return 0.0
+
+    def sums(self, X: Any) -> Array:
+        rows = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
+        return CallableTiles(self.function, X, self.vectors).sums(rows, self.order, self.weights)
+
+
+class _Compiled(Expansion):
+    """In float32 if that is measured to be within the allowance on the vectors themselves."""
+
+    def __init__(self, kernel: Kernel, vectors: Any, weights: Weights, allowance: float) -> None:
+        self.layout, self.vectors = arranged(kernel, vectors)
+        self.formula, self.weights, self.order = kernel.formula, weights, np.arange(vectors.shape[0])
+        self.rounding: Rounding | None = None
+        if len(weights.starts) == 2:
+            self._alternate_signs()
+        # Only a radial kernel's error is as small for any new row as it is for the vectors.
+        if kernel.is_radial and len(self.order) > MOST_IN_FLOAT64 and allowance > 0:
+            self._try_float32(kernel, allowance)
+        self.cost = len(self.order) * self._tiles(self.vectors).cost + len(weights.values) / 8 + 50
+
+    def _alternate_signs(self) -> None:
+        """Partial sums then stay small, and so does their rounding."""
+        starts, positions, values = self.weights
+        positive = values > 0
+        ranks = np.where(
+            positive,
+            positive.cumsum() / max(1, positive.sum()),
+            (~positive).cumsum() / max(1, (~positive).sum()),
+        )
+        order = ranks.argsort(kind="stable")
+        self.order, self.weights = positions[order], Weights(starts, np.arange(len(order)), values[order])
+
+    def _try_float32(self, kernel: Kernel, allowance: float) -> None:
+        exact, expected = self._tiles(self.vectors), None
+        for expand in (True, False):
+            rounded = round_rows(kernel, self.vectors, expand)
+            if rounded is None:
+                return
+            rounding, rows, _ = rounded
+            sizes = np.bincount(
+                self.order[self.weights.positions], np.abs(self.weights.values), len(rows.norms)
+            )
+            if expected is None:
+                # Errors are largest beside vectors that are far out and weigh much.
+                worst = np.argsort(sizes * (1 + rows.norms))[-_PROBES // 3 :]
+                probes = np.concatenate(
+                    [worst, np.linspace(0, len(sizes) - 1, _PROBES - len(worst)).astype(int)]
+                )
+                expected = exact.sums(probes, self.order, self.weights)
+            fast = CompiledTiles(rounding.formula, rows, rows, self.layout.sparse_width)
+            if (
+                np.abs(fast.sums(probes, self.order, self.weights) - expected).max() * _PROBE_SAFETY
+                <= allowance
+            ):
+                self.rounding, self.formula, self.vectors = rounding, rounding.formula, rows
+                return
+            if rounding.formula.pairwise == self.formula.pairwise:
+                return
+
+    def _tiles(self, rows: Rows) -> CompiledTiles:
+        return CompiledTiles(self.formula, rows, self.vectors, self.layout.sparse_width)
+
+    def cells(self, X: Any) -> float:
+        return float(X.shape[1]) if self.layout.densifies else super().cells(X) + self.vectors.dense.shape[1]
+
+    def sums(self, X: Any) -> Array:
+        rows = self.layout.arrange(X)
+        if self.rounding is not None:
+            rows = self.rounding.apply(rows)[0]
+        return self._tiles(rows).sums(np.arange(len(rows.norms)), self.order, self.weights)

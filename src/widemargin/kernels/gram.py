@@ -1,0 +1,102 @@
+"""The kernel among the training rows, which is never stored unless it is small."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from widemargin.kernels import sweep
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.layout import Layout, is_dense, medians
+from widemargin.kernels.rounding import round_rows
+from widemargin.kernels.sweep import Array, Rows
+from widemargin.kernels.tiles import CallableTiles, CompiledTiles, Tiles
+
+_SAFE_IN_FLOAT32 = 1e-8, 1e12  # for the largest kernel value
+
+
+def arranged(kernel: Kernel, X: Any) -> tuple[Layout, Rows]:
+    layout = Layout.choose(kernel, X)
+    rows = layout.arrange(X)
+    guarded = layout.guarded(kernel, rows)
+    return guarded, rows if guarded is layout else guarded.arrange(X)
+
+
+def linear_centre(X: Any) -> Array:
+    """A point near the rows, 0 in every column that is mostly 0. Moving it to the origin keeps rows sparse."""
+    if is_dense(X):
+        return medians(X)
+    centre = np.zeros(X.shape[1])
+    crowded = np.flatnonzero(np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0] / 2)
+    centre[crowded] = medians(X[:, crowded].toarray())
+    return centre
+
+
+def centred(X: Any, centre: Array) -> Any:
+    if is_dense(X):
+        return X - centre
+    columns, count = np.flatnonzero(centre), X.shape[0]
+    parts = np.tile(centre[columns], count), np.tile(columns, count), np.arange(count + 1) * len(columns)
+    return X - type(X)(parts, shape=X.shape)
+
+
+class Gram:
+    """K for the solver: `exact` in float64, and `fast` in float32 where that is good enough to steer by.
+
+    X is a float64 matrix, the kernel matrix if precomputed, or whatever a callable kernel takes.
+    """
+
+    def __init__(self, kernel: Kernel, X: Any, cache_bytes: int) -> None:
+        self.kernel = kernel
+        self.size = X.shape[0] if hasattr(X, "shape") else len(X)
+        self.exact: Tiles
+        if kernel.name == "precomputed":
+            self.exact = CompiledTiles.stored(X)
+        elif kernel.function is not None:
+            self.exact = CallableTiles(kernel.function, X, X)
+            if self.size**2 * 8 <= min(cache_bytes, 32 << 20):
+                everything = np.arange(self.size)
+                self.exact = CompiledTiles.stored(self.exact.block(everything, everything))
+        else:
+            layout, rows = arranged(kernel, X)
+            self.exact = CompiledTiles(kernel.formula, rows, rows, layout.sparse_width)
+
+    @cached_property
+    def diagonal(self) -> Array:
+        """K[i, i]. Its square root bounds the row's share in any rounding error."""
+        if self.kernel.is_radial:
+            return np.ones(self.size)
+        if not isinstance(self.exact, CompiledTiles):
+            pieces = np.array_split(np.arange(self.size), 1 + self.size // 128)
+            return np.concatenate([self.exact.block(rows, rows).diagonal() for rows in pieces])
+        formula, rows = self.exact.formula, self.exact.right
+        if formula.pairwise == sweep.LOOKUP:
+            return rows.dense.diagonal().copy()
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = np.einsum("ij,ij->i", rows.dense, rows.dense) + rows.norms
+            bound = (formula.factor * squares + abs(formula.offset)) ** formula.degree
+        if not bound.max() < 1e150:
+            raise ValueError(
+                f"The {self.kernel.name} kernel overflows on this data: the dual coefficients or intercepts "
+                "are not finite at this scale. Scale the features down, for example with StandardScaler."
+            )
+        return np.ones(self.size) if formula.scalar_map == sweep.TANH else bound
+
+    @cached_property
+    def _rounded(self) -> tuple[Tiles, float]:
+        if isinstance(self.exact, CompiledTiles) and not self.kernel.is_supplied:
+            low, high = _SAFE_IN_FLOAT32
+            rounded = round_rows(self.kernel, self.exact.right) if low < self.diagonal.max() < high else None
+            if rounded is not None:
+                rounding, rows, roughness = rounded
+                return CompiledTiles(rounding.formula, rows, rows, self.exact.sparse_width), roughness
+        return self.exact, 1.0
+
+    @property
+    def fast(self) -> Tiles:
+        return self._rounded[0]
+
+    @property
+    def roughness(self) -> float:
+        """How many roundoffs a `fast` value may be off, relative to the diagonal."""
+        return self._rounded[1]

@@ -1,0 +1,57 @@
+"""Checks on kernel values that the user supplies."""
+
+import numpy as np
+
+from widemargin.kernels.sweep import Array
+from widemargin.runtime.compiling import compiled
+from widemargin.runtime.threads import parallel_map
+
+MOST_INSPECTED = 400  # rows of a callable kernel, or of any test for definiteness
+_FLOAT32_SLACK = 1e-6  # matrices are often computed in float32
+_LINES_AT_ONCE = 1024
+
+
+def require_symmetric(matrix: Array, threads: int = 1) -> None:
+    """Raise unless the matrix is finite and K·v = Kᵀ·v for a random v, which takes one pass."""
+    size = len(matrix)
+    probe = np.random.default_rng(0).choice([-1.0, 1.0], size) * np.linspace(1, 2, size)
+
+    def share(begin: int) -> Array:
+        difference = np.zeros(size)
+        _add_asymmetry(matrix, probe, begin, min(begin + _LINES_AT_ONCE, size), difference)
+        return difference
+
+    with np.errstate(invalid="ignore"):
+        asymmetry = np.abs(sum(parallel_map(share, range(0, size, _LINES_AT_ONCE), threads))).max()
+    if not np.isfinite(asymmetry):
+        raise ValueError("The kernel matrix contains NaN or infinity.")
+    scale = max(np.abs(matrix.diagonal()).max(), np.abs(matrix[0, :size]).max())
+    if asymmetry > 4 * _FLOAT32_SLACK * size**0.5 * scale:
+        raise ValueError(
+            "The kernel matrix is not symmetric, so it is no kernel. Pass the values between the training "
+            "rows and themselves, in the same order along both axes; (K + K.T) / 2 removes noise."
+        )
+
+
+@compiled(reorder=True)
+def _add_asymmetry(matrix: Array, probe: Array, begin: int, end: int, difference: Array) -> None:
+    for row in range(begin, end):
+        line, weight, total = matrix[row], probe[row], 0.0
+        for column in range(len(probe)):
+            total += line[column] * probe[column]
+            difference[column] -= line[column] * weight
+        difference[row] += total
+
+
+def is_indefinite(matrix: Array) -> bool:
+    """Whether βᵀKβ is clearly negative for some β with Σβ = 0, the only directions that a fit moves in."""
+    means = matrix.mean(axis=0)
+    centred = matrix - means - means[:, None] + means.mean()
+    centred.flat[:: len(matrix) + 1] += (
+        4 * _FLOAT32_SLACK * len(matrix) ** 0.5 * np.abs(matrix).max() + 1e-300
+    )
+    try:
+        np.linalg.cholesky(centred)
+    except np.linalg.LinAlgError:
+        return True
+    return False

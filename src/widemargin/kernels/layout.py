@@ -1,0 +1,140 @@
+"""How rows are stored for the tiles: which columns are dense, which sparse, and about what centre."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from widemargin.kernels import sweep
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.sweep import Array, Rows
+
+Matrix = Any  # a C-contiguous float64 array, or a float64 CSR matrix with sorted, unique indices
+
+_SAMPLE = 127  # rows that decide the layout
+_DENSE_SHARE = 0.35  # a column with more entries than this is faster dense
+_FEWEST_SAVED = 12  # columns that the sparse part must save to pay for itself
+_SMALL = 50_000  # cells, below which deciding costs more than it gains
+_CANCELS = 1e3  # a kernel exponent that one sparse entry must stay under, or its column goes dense
+_MOST_CANCELLING = 256
+
+
+def is_dense(X: Matrix) -> bool:
+    return isinstance(X, np.ndarray)
+
+
+def frozen(array: Array) -> Array:
+    """A read-only view. Numba would otherwise compile again for users' read-only arrays."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+def dense_rows(dense: Array) -> Rows:
+    nothing = frozen(np.zeros(len(dense), dense.dtype))
+    return Rows(frozen(dense), frozen(np.zeros(len(dense) + 1, np.int64)), _NO_COLUMNS, nothing[:0], nothing)
+
+
+_NO_COLUMNS = frozen(np.zeros(0, np.int32))
+
+
+def row_sums(starts: Array, values: Array) -> Array:
+    owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    return np.bincount(owners, values, len(starts) - 1).astype(np.float64, copy=False)
+
+
+def medians(dense: Array) -> Array:
+    """A typical value of each column, which is its commonest if that fills over half of it."""
+    sample = _sample(dense)
+    return np.sort(sample, axis=0)[len(sample) // 2] if len(sample) else np.zeros(dense.shape[1])
+
+
+def _sample(X: Matrix) -> Matrix:
+    count = X.shape[0]
+    return X if count <= _SAMPLE else X[np.arange(_SAMPLE) * (count - 1) // (_SAMPLE - 1)]
+
+
+@dataclass(frozen=True)
+class Layout:
+    pairwise: int
+    width: int
+    dense_columns: Array | None = None  # None if all are
+    background: Array | None = None  # what the sparse part leaves out of each column, if not 0
+
+    @classmethod
+    def choose(cls, kernel: Kernel, X: Matrix) -> "Layout":
+        """The fastest layout for rows like these. One-hot columns go sparse even when standardised."""
+        pairwise, (count, width) = kernel.formula.pairwise, X.shape
+        if width <= _FEWEST_SAVED or max(count, 50) * width <= _SMALL:
+            return cls(pairwise, width)
+        sample, background = _sample(X), None
+        if is_dense(X):
+            background = medians(X) if kernel.is_radial else np.zeros(width)
+            columns = np.nonzero(sample != background)[1]
+        else:
+            columns = sample.indices
+        columns, counts = np.unique(columns, return_counts=True)
+        crowded = counts > _DENSE_SHARE * sample.shape[0]
+        saved = width - crowded.sum() - counts[~crowded].sum() / max(1, sample.shape[0]) / _DENSE_SHARE
+        if saved < max(_FEWEST_SAVED, width / 4):
+            return cls(pairwise, width)
+        return cls(pairwise, width, columns[crowded], background)
+
+    def guarded(self, kernel: Kernel, rows: Rows) -> "Layout":
+        """This layout, or one with dense columns for values so large that norms would cancel."""
+        if self.dense_columns is None or not kernel.is_radial:
+            return self
+        large = rows.columns[kernel.gamma * self._norm_terms(rows.values) > _CANCELS]
+        if not len(large):
+            return self
+        large = np.unique(large)
+        if len(large) > _MOST_CANCELLING and len(rows.norms) * len(large) > 16 * len(rows.values) + 2**24:
+            return self
+        return Layout(self.pairwise, self.width, np.union1d(self.dense_columns, large), self.background)
+
+    @property
+    def sparse_width(self) -> int:
+        return 0 if self.dense_columns is None else self.width
+
+    def arrange(self, X: Matrix) -> Rows:
+        """The rows in float64. Dense columns keep their values, since differences need no centre."""
+        if not is_dense(X) and self.densifies:
+            X = X.toarray()
+        if self.dense_columns is None:
+            return dense_rows(X)
+        if is_dense(X):
+            background = np.zeros(self.width) if self.background is None else self.background
+            present = background != X
+            present[:, self.dense_columns] = False
+            cells = np.flatnonzero(present)
+            columns = cells % self.width
+            starts = np.searchsorted(cells, np.arange(len(X) + 1) * self.width)
+            dense, values = X.take(self.dense_columns, axis=1), X.ravel()[cells] - background[columns]
+        else:
+            places = self._places[X.indices]
+            moved = np.flatnonzero(places)
+            before = np.searchsorted(moved, X.indptr)
+            dense = np.zeros((X.shape[0], len(self.dense_columns)))
+            dense[np.repeat(np.arange(X.shape[0]), np.diff(before)), places[moved] - 1] = X.data[moved]
+            starts, columns, values = X.indptr - before, X.indices[places == 0], X.data[places == 0]
+        norms = row_sums(starts, self._norm_terms(values))
+        return Rows(*map(frozen, (dense, starts.astype(np.int64), columns.astype(np.int32), values, norms)))
+
+    def _norm_terms(self, values: Array) -> Array:
+        return np.abs(values) if self.pairwise == sweep.ABSOLUTE else values * values
+
+    @cached_property
+    def densifies(self) -> bool:
+        """Whether sparse input has to be made dense on its way in."""
+        if self.dense_columns is None or self.background is None:
+            return self.dense_columns is None
+        return bool(np.delete(self.background, self.dense_columns).any())
+
+    @cached_property
+    def _places(self) -> Array:
+        """Each column's place in the dense part, from 1; 0 for the sparse part."""
+        assert self.dense_columns is not None
+        places = np.zeros(self.width, np.int32)
+        places[self.dense_columns] = np.arange(1, len(self.dense_columns) + 1)
+        return places

@@ -1,0 +1,67 @@
+"""Rows in float32: centred and scaled first, so that little cancels and nothing overflows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from widemargin.kernels import sweep
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.layout import frozen, medians
+from widemargin.kernels.sweep import Array, Rows
+from widemargin.runtime.compiling import compiled
+
+_EXPAND_FROM = 24  # dense columns, from which one product beats a difference and a product
+_EXPAND_WITHIN = 100.0  # the largest squared norm, in the kernel's units, that may cancel
+_ROUGHEST = 3000.0  # beyond this many roundoffs in a kernel value, float32 isn't worth a try
+_FARTHEST = 1e15  # far enough for a radial kernel to vanish, near enough to be squared
+
+
+@dataclass(frozen=True)
+class Rounding:
+    formula: sweep.Formula  # for the rounded rows
+    centre: Array
+    scale: float
+
+    def apply(self, rows: Rows) -> tuple[Rows, float]:
+        """The rounded rows, and the largest squared norm of their dense part."""
+        dense, norms = np.empty(rows.dense.shape, np.float32), np.empty(len(rows.norms))
+        _centre_and_round(rows.dense, self.centre, self.scale, dense, norms)
+        largest = norms.max(initial=0.0)
+        sparse_norms = rows.norms * self.scale ** (1 if self.formula.pairwise == sweep.ABSOLUTE else 2)
+        norms = sparse_norms + norms if self.formula.pairwise == sweep.EXPANDED else sparse_norms
+        values = (rows.values * self.scale).clip(-_FARTHEST, _FARTHEST).astype(np.float32)
+        norms = np.minimum(norms, 1e38).astype(np.float32)
+        return Rows(frozen(dense), rows.starts, rows.columns, frozen(values), frozen(norms)), largest
+
+
+def round_rows(kernel: Kernel, rows: Rows, expand: bool = True) -> tuple[Rounding, Rows, float] | None:
+    """The rows in float32 with their roughness, a kernel value's relative error in roundoffs; or None."""
+    formula, width = kernel.formula, rows.dense.shape[1]
+    scale = abs(formula.factor) ** (1 if formula.pairwise == sweep.ABSOLUTE else 0.5)
+    formula = formula._replace(factor=float(np.sign(formula.factor)))
+    centre = medians(rows.dense) if kernel.is_radial else np.zeros(width)
+    expand = expand and formula.pairwise == sweep.SQUARED and width >= _EXPAND_FROM
+    rounding = Rounding(formula._replace(pairwise=sweep.EXPANDED) if expand else formula, centre, scale)
+    rounded, dense_size = rounding.apply(rows)
+    if expand and dense_size > _EXPAND_WITHIN:
+        rounding = Rounding(formula, centre, scale)
+        rounded, dense_size = rounding.apply(rows)
+    norm = float(rounded.norms.max(initial=0.0))
+    if kernel.is_radial:
+        roughness = 1 + norm + dense_size**0.5
+    elif 1e-6 < dense_size + norm < 1e12:
+        roughness = 2.0 + (formula.degree if formula.scalar_map == sweep.POWER else dense_size + norm)
+    else:
+        return None
+    return (rounding, rounded, roughness) if roughness < _ROUGHEST else None
+
+
+@compiled(reorder=True)
+def _centre_and_round(dense: Array, centre: Array, scale: float, out: Array, norms: Array) -> None:
+    for row in range(dense.shape[0]):
+        total = 0.0
+        for column in range(dense.shape[1]):
+            value = min(max((dense[row, column] - centre[column]) * scale, -_FARTHEST), _FARTHEST)
+            out[row, column] = value
+            total += value * value
+        norms[row] = total

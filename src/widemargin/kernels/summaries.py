@@ -1,0 +1,91 @@
+"""Passes over the data that come before a fit: equal rows, and the variance behind gamma="scale"."""
+
+import numpy as np
+
+from widemargin.kernels.layout import Matrix, frozen, is_dense
+from widemargin.kernels.sweep import Array
+from widemargin.runtime.compiling import compiled
+from widemargin.runtime.vectors import item
+
+_NO_COLUMNS = frozen(np.zeros(0, np.int32))
+_MIXERS = np.random.default_rng(0).integers(0, 2**63, 1024, np.uint64) * np.uint64(2) + np.uint64(1)
+
+
+def _entries(X: Matrix) -> tuple[Array, Array]:
+    """All stored values, and where each row starts among them."""
+    if is_dense(X):
+        return frozen(X.reshape(-1)), np.arange(len(X) + 1) * X.shape[1]
+    return frozen(X.data), X.indptr.astype(np.int64)
+
+
+def first_twins(X: Matrix, rows: Array, tags: Array) -> Array:
+    """For each of `rows`, the place among them of the first with the same values and the same tag."""
+    columns = _NO_COLUMNS if is_dense(X) else frozen(X.indices.astype(np.int32, copy=False))
+    table, twins = np.full(2 << len(rows).bit_length(), -1), np.empty(len(rows), np.int64)
+    _find_twins(*_entries(X), columns, rows, tags + 0.0, _MIXERS, table, twins)
+    return twins
+
+
+@compiled
+def _find_twins(
+    values: Array,
+    starts: Array,
+    columns: Array,
+    rows: Array,
+    tags: Array,
+    mixers: Array,
+    table: Array,
+    out: Array,
+) -> None:
+    half = np.uint64(32)
+    for place in range(len(rows)):
+        start, length = starts[rows[place]], starts[rows[place] + 1] - starts[rows[place]]
+        key = np.float64(tags[place]).view(np.uint64)
+        key = (key ^ (key >> half)) * mixers[0]
+        for k in range(length):
+            bits = np.float64(item(values, start + k) + 0.0).view(np.uint64)  # −0 + 0 is 0
+            if len(columns):
+                bits += np.uint64(item(columns, start + k))
+            key += (bits ^ (bits >> half)) * item(mixers, (k + 1) & 1023) * np.uint64(2 * (k >> 10) + 1)
+        slot = np.int64((key ^ (key >> half)) * mixers[1] >> np.uint64(24)) & (len(table) - 1)
+        while table[slot] >= 0:
+            other = table[slot]
+            offset = starts[rows[other]]
+            k, same = 0, tags[other] == tags[place] and starts[rows[other] + 1] - offset == length
+            while same and k < length:
+                same = item(values, start + k) == item(values, offset + k)
+                same &= len(columns) == 0 or item(columns, start + k) == item(columns, offset + k)
+                k += 1
+            if same:
+                break
+            slot = (slot + 1) & (len(table) - 1)
+        if table[slot] < 0:
+            table[slot] = place
+        out[place] = table[slot]
+
+
+def variance(X: Matrix, rows: Array, weights: Array) -> float:
+    """The variance of all the cells of these rows, each row counted by its weight."""
+    return float(_variance(*_entries(X), X.shape[1], rows, weights))
+
+
+@compiled(reorder=True)
+def _variance(values: Array, starts: Array, width: int, rows: Array, weights: Array) -> float:
+    total = mean = squares = 0.0
+    for place in range(len(rows)):
+        start, stop = starts[rows[place]], starts[rows[place] + 1]
+        # Measuring from one of the row's own values makes a constant row exactly constant.
+        origin, own_mean = item(values, start) if stop - start == width else 0.0, 0.0
+        for entry in range(start, stop):
+            own_mean += item(values, entry) - origin
+        own_mean = origin + own_mean / width
+        own_squares = (width - stop + start) * own_mean * own_mean
+        for entry in range(start, stop):
+            own_squares += (item(values, entry) - own_mean) * (item(values, entry) - own_mean)
+        weight, distance = weights[place], own_mean - mean
+        if place:
+            squares += weight * distance * distance * (total / (total + weight))
+        squares += weight * own_squares / width
+        total += weight
+        mean = mean + distance * (weight / total) if place else own_mean
+    return squares / total

@@ -1,0 +1,248 @@
+"""The compiled tile: a pairwise quantity, then a scalar map, then weighted sums.
+
+One vector of *left* rows is transposed into a panel. The *right* rows then pass by in chunks, so every
+operation runs down the lanes, and a row's result doesn't depend on which rows share its panel.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin.runtime.compiling import compiled, internal
+from widemargin.runtime.vectors import (
+    SQUARE,
+    add_to_float64,
+    exp2,
+    filled,
+    item,
+    lanes,
+    load,
+    magnitude,
+    multiply_add,
+    store,
+    transpose,
+    with_sign_of,
+)
+
+Array = NDArray[Any]
+
+# Pairwise quantities. EXPANDED is SQUARED by way of norms and a product: cheaper, but it can cancel.
+PRODUCT, SQUARED, EXPANDED, ABSOLUTE, LOOKUP = range(5)
+# Scalar maps of q: 2^(factor·q), (factor·q + offset)^degree, and tanh of (factor·q + offset)·ln(2)/2.
+EXPONENTIAL, POWER, TANH = range(3)
+
+GROUP = 6  # right rows whose sums stay in registers
+CHUNK = 8 * GROUP  # right rows whose tile stays in the first cache
+
+
+class Formula(NamedTuple):
+    pairwise: int
+    scalar_map: int
+    factor: float = 1.0
+    offset: float = 0.0
+    degree: int = 1
+
+
+class Rows(NamedTuple):
+    """Rows in two parts. Pairwise quantities are sums over columns, so the parts' shares simply add."""
+
+    dense: Array  # for LOOKUP, the right rows hold the kernel values
+    starts: Array  # the sparse part, as in CSR
+    columns: Array
+    values: Array
+    norms: Array  # each row's distance from the origin over the columns that are handled by products
+
+
+class Weights(NamedTuple):
+    """A CSR matrix with a row for each sum, and a column for each right row that is swept."""
+
+    starts: Array
+    positions: Array
+    values: Array
+
+
+class Scratch(NamedTuple):
+    panel: Array  # a vector for each dense column
+    sparse_panel: Array  # a vector for each sparse column in use, after one of zeros
+    slots: Array  # where each sparse column is in that panel; all 0 between sweeps
+    tile: Array  # a row for each row of a chunk, then one for the norms of the left rows
+    members: Array  # the left row in each lane
+    cursors: Array  # how far each sum has come
+
+
+def _dense_share(accumulate: Callable[..., Any]) -> Any:
+    @internal
+    def share(panel: Array, dense: Array, chunk: Array, tile: Array) -> None:
+        width, step, last = dense.shape[1], lanes(panel), len(chunk) - 1
+        for j in range(0, len(chunk), GROUP):
+            a0, a1 = item(chunk, j) * width, item(chunk, min(j + 1, last)) * width
+            a2, a3 = item(chunk, min(j + 2, last)) * width, item(chunk, min(j + 3, last)) * width
+            a4, a5 = item(chunk, min(j + 4, last)) * width, item(chunk, min(j + 5, last)) * width
+            s0 = s1 = s2 = s3 = s4 = s5 = filled(panel, 0)
+            for column in range(width):
+                left = load(panel, column * step)
+                s0 = accumulate(s0, left, item(dense, a0 + column))
+                s1 = accumulate(s1, left, item(dense, a1 + column))
+                s2 = accumulate(s2, left, item(dense, a2 + column))
+                s3 = accumulate(s3, left, item(dense, a3 + column))
+                s4 = accumulate(s4, left, item(dense, a4 + column))
+                s5 = accumulate(s5, left, item(dense, a5 + column))
+            store(tile, j * step, s0)
+            store(tile, (j + 1) * step, s1)
+            store(tile, (j + 2) * step, s2)
+            store(tile, (j + 3) * step, s3)
+            store(tile, (j + 4) * step, s4)
+            store(tile, (j + 5) * step, s5)
+
+    return share
+
+
+_products = _dense_share(internal(lambda total, x, z: multiply_add(x, z, total)))
+_squares = _dense_share(internal(lambda total, x, z: multiply_add(x - z, x - z, total)))
+_magnitudes = _dense_share(internal(lambda total, x, z: total + magnitude(x - z)))
+
+
+@internal
+def _pack(left: Rows, scratch: Scratch) -> None:
+    panel, sparse_panel, slots, tile, members, _ = scratch
+    step, width = lanes(panel), left.dense.shape[1]
+    whole = width - width % SQUARE
+    for first in range(0, step, SQUARE):
+        for column in range(0, whole, SQUARE):
+            transpose(left.dense, members, first, column, panel)
+    used = 0
+    for lane in range(step):
+        row = members[lane]
+        for column in range(whole, width):
+            panel[column * step + lane] = item(left.dense, row * width + column)
+        tile[CHUNK, lane] = left.norms[row]
+        for entry in range(left.starts[row], left.starts[row + 1]):
+            column = left.columns[entry]
+            if slots[column] == 0:
+                used += step
+                slots[column] = used
+                store(sparse_panel, used, filled(panel, 0))
+            sparse_panel[slots[column] + lane] = left.values[entry]
+
+
+@internal
+def _add_sparse_share(pairwise: int, right: Rows, chunk: Array, scratch: Scratch) -> None:
+    _, starts, columns, values, norms = right
+    _, panel, slots, tile, _, _ = scratch
+    step = lanes(tile)
+    for j in range(len(chunk)):
+        row = item(chunk, j)
+        total, dense = filled(tile, 0), load(tile, j * step)
+        entries = range(item(starts, row), item(starts, row + 1))
+        if pairwise == ABSOLUTE:
+            for entry in entries:
+                left = load(panel, item(slots, item(columns, entry)))
+                total = total + (magnitude(left - item(values, entry)) - magnitude(left))
+            total = total + dense + load(tile, CHUNK * step)
+        else:
+            for entry in entries:
+                left = load(panel, item(slots, item(columns, entry)))
+                total = multiply_add(left, item(values, entry), total)
+            both_norms = load(tile, CHUNK * step) + item(norms, row)
+            if pairwise == SQUARED:
+                total = multiply_add(total, -2, both_norms) + dense
+            elif pairwise == EXPANDED:
+                total = multiply_add(total + dense, -2, both_norms)
+            else:
+                total = total + dense
+        store(tile, j * step, total)
+
+
+@internal
+def _apply_map(formula: Formula, tile: Array, count: int, out: Array, start: int, stride: int) -> None:
+    step, factor, offset = lanes(tile), filled(tile, formula.factor), filled(tile, formula.offset)
+    if formula.scalar_map == EXPONENTIAL:
+        for j in range(count):
+            # A distance that cancelled to just under 0 must not come out large.
+            store(out, start + j * stride, exp2(magnitude(load(tile, j * step)) * factor))
+        return
+    for j in range(count):
+        base, value = multiply_add(load(tile, j * step), factor, offset), filled(tile, 1)
+        if formula.scalar_map == POWER:
+            degree = formula.degree
+            while degree:
+                if degree & 1:
+                    value = value * base
+                base, degree = base * base, degree >> 1
+        else:
+            decay = exp2(0 - magnitude(base))
+            value = with_sign_of((1 - decay) / (1 + decay), base)
+        store(out, start + j * stride, value)
+
+
+@compiled
+def sweep(
+    formula: Formula,
+    left: Rows,
+    left_rows: Array,
+    right: Rows,
+    right_rows: Array,
+    weights: Weights,
+    sums: Array,
+    block: Array,
+    begin: int,
+    end: int,
+    scratch: Scratch,
+) -> None:
+    """Evaluate the kernel between `left_rows[begin:end]` and all `right_rows`.
+
+    With K[j, i] the value for right row j and left row i: if `block` has rows, K goes there; otherwise
+    weights @ K is added to `sums`. Both have room for whole vectors of left rows.
+    """
+    panel, tile, members, cursors = scratch.panel, scratch.tile, scratch.members, scratch.cursors
+    step, pairwise = lanes(tile), formula.pairwise
+    for first in range(begin, end, step):
+        for lane in range(step):
+            members[lane] = left_rows[min(first + lane, len(left_rows) - 1)]
+        if pairwise != LOOKUP:
+            _pack(left, scratch)
+        for output in range(len(sums)):
+            cursors[output] = weights.starts[output]
+
+        for passed in range(0, len(right_rows), CHUNK):
+            chunk = right_rows[passed : passed + CHUNK]
+            if pairwise == LOOKUP:
+                for j in range(len(chunk)):
+                    line = chunk[j] * right.dense.shape[1]
+                    for lane in range(step):
+                        tile[j, lane] = item(right.dense, line + item(members, lane))
+            elif pairwise == SQUARED:
+                _squares(panel, right.dense, chunk, tile)
+            elif pairwise == ABSOLUTE:
+                _magnitudes(panel, right.dense, chunk, tile)
+            else:
+                _products(panel, right.dense, chunk, tile)
+            if pairwise == EXPANDED or len(scratch.slots):
+                _add_sparse_share(pairwise, right, chunk, scratch)
+
+            if len(block):
+                stride = block.shape[1]
+                _apply_map(formula, tile, len(chunk), block, passed * stride + first, stride)
+                continue
+            _apply_map(formula, tile, len(chunk), tile, np.intp(0), step)
+            for output in range(len(sums)):
+                entry, stop = item(cursors, output), item(weights.starts, output + 1)
+                total = filled(tile, 0)
+                while entry < stop and item(weights.positions, entry) < passed + CHUNK:
+                    value = load(tile, (item(weights.positions, entry) - passed) * step)
+                    total = multiply_add(value, item(weights.values, entry), total)
+                    entry += 1
+                if entry > item(cursors, output):
+                    cursors[output] = entry
+                    add_to_float64(sums, output * sums.shape[1] + first, total)
+
+        if len(scratch.slots):
+            for lane in range(step):
+                for entry in range(left.starts[members[lane]], left.starts[members[lane] + 1]):
+                    scratch.slots[left.columns[entry]] = 0
+
+
+NO_SUMS = np.zeros((0, 0))
+NO_WEIGHTS = Weights(np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0))

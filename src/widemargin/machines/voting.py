@@ -1,0 +1,27 @@
+"""From the scores of class pairs to a score for each class."""
+
+import numpy as np
+
+from widemargin.runtime.compiling import compiled
+from widemargin.solvers.problem import Floats
+
+
+def tally(scores: Floats, classes: int, with_margins: bool) -> Floats:
+    """Rows × classes from pairs × rows: the votes, and `with_margins` a tie-breaker of under ⅓."""
+    votes, margins = np.zeros((2, classes, scores.shape[1]))
+    _count(np.ascontiguousarray(scores), votes, margins)
+    return (votes + margins / (3 * (np.abs(margins) + 1)) if with_margins else votes).T
+
+
+@compiled
+def _count(scores: Floats, votes: Floats, margins: Floats) -> None:
+    pair = 0
+    for first in range(len(votes)):
+        for second in range(first + 1, len(votes)):
+            for row in range(scores.shape[1]):
+                score = scores[pair, row]
+                votes[first, row] += score > 0
+                votes[second, row] += score <= 0
+                margins[first, row] += score
+                margins[second, row] -= score
+            pair += 1

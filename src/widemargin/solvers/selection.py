@@ -1,0 +1,120 @@
+"""Which variables to work on: the next block, and those near enough to violating to stay in view."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.runtime.compiling import compiled, internal
+from widemargin.runtime.vectors import filled, item, lanes, larger, largest, load, padded
+from widemargin.solvers.conditions import fall_offset, rise_offset
+from widemargin.solvers.problem import Floats, Indices, Problem
+
+
+class Selection(NamedTuple):
+    members: Indices  # the block, newest first
+    previous: Indices
+    ends: Floats  # for each sum, the largest rising score and the smallest falling score
+    scores: Floats  # rising scores, and falling scores negated
+    keys: Floats  # a heap of the best scores so far
+
+
+def empty_selection(count: int, block_size: int) -> Selection:
+    members, previous = np.zeros((2, block_size), np.int64)
+    return Selection(members, previous, np.zeros((2, 2)), np.empty((2, padded(count))), np.empty(block_size))
+
+
+@internal
+def _best(scores: Floats, count: int, floor: float, keys: Floats, out: Indices) -> int:
+    """Put the places of the highest scores above `floor` in `out`, as many as fit. Return how many."""
+    room, found, step = len(out), 0, lanes(scores)
+    for first in range(0, count, step):
+        if not largest(load(scores, first)) > floor:
+            continue
+        for i in range(first, first + step):
+            score = item(scores, i)
+            if not score > floor:
+                continue
+            if found < room:
+                at, found = found, found + 1
+                while at and keys[(at - 1) >> 1] > score:
+                    keys[at], out[at], at = keys[(at - 1) >> 1], out[(at - 1) >> 1], (at - 1) >> 1
+            else:
+                at = 0
+                while 2 * at + 1 < room:
+                    child = 2 * at + 1
+                    child += item(keys, min(child + 1, room - 1)) < item(keys, child)
+                    if item(keys, child) >= score:
+                        break
+                    keys[at], out[at], at = item(keys, child), item(out, child), child
+            keys[at], out[at] = score, i
+            if found == room:
+                floor = keys[0]
+    return found
+
+
+@compiled
+def choose(
+    problem: Problem, beta: Floats, residual: Floats, selection: Selection, size: int, keep: int, fresh: int
+) -> tuple[int, float]:
+    """Replace the block of `size` by up to `fresh` worst violators and `keep` of its own, free ones first.
+
+    Return the new size and the KKT violation.
+    """
+    members, previous, ends, scores, keys = selection
+    lower, upper, epsilon, split = problem.lower, problem.upper, problem.epsilon, problem.split
+    kept = 0
+    for wanted in range(2):
+        for k in range(size):
+            i = members[k]
+            if kept < keep and (beta[i] != 0 and lower[i] < beta[i] < upper[i]) != wanted:
+                previous[kept], kept = i, kept + 1
+
+    sums, step = 1 if split == len(beta) else 2, lanes(scores)
+    size, violation = 0, 0.0
+    for group in range(sums):
+        start = group * split
+        count = len(beta) - split if group else split
+        rising, falling = scores[0], scores[1]
+        for place in range(np.uint64(count)):
+            i = start + np.int64(place)
+            rising[place] = item(residual, i) + rise_offset(item(beta, i), item(upper, i), epsilon)
+            falling[place] = -item(residual, i) - fall_offset(item(beta, i), item(lower, i), epsilon)
+        for k in range(count, (count + step - 1) // step * step):
+            rising[k] = falling[k] = -np.inf
+        tops = bottoms = filled(scores, -np.inf)
+        for k in range(0, count, step):
+            tops, bottoms = larger(load(rising, k), tops), larger(load(falling, k), bottoms)
+        ends[group, 0], ends[group, 1] = largest(tops), -largest(bottoms)
+        violation = max(violation, ends[group, 0] - ends[group, 1])
+
+        for k in range(kept):
+            if 0 <= previous[k] - start < count:
+                rising[previous[k] - start] = falling[previous[k] - start] = -np.inf
+        for side in range(2):
+            floor = -ends[group, 0] if side else ends[group, 1]
+            found = _best(scores[side], count, floor, keys, members[size : size + fresh // (2 * sums)])
+            for k in range(size, size + found):
+                falling[members[k]] = -np.inf
+                members[k] += start
+            size += found
+    for k in range(kept):
+        members[size + k] = previous[k]
+    return size + kept, violation
+
+
+@compiled
+def find_near(
+    problem: Problem, beta: Floats, residual: Floats, ends: Floats, reach: float, slack: float, out: Indices
+) -> int:
+    """List the variables that score within reach × violation + slack of the bias, or beyond it."""
+    found = 0
+    for group in range(1 if problem.split == len(beta) else 2):
+        top, bottom = ends[group, 0], ends[group, 1]
+        pull = max(0.0, top - bottom) * (0.5 - reach) - slack
+        rise_cut, fall_cut = min(top, bottom) + pull, max(top, bottom) - pull
+        for i in range(group * problem.split, len(beta) if group else problem.split):
+            rise = item(residual, i) + rise_offset(item(beta, i), item(problem.upper, i), problem.epsilon)
+            fall = item(residual, i) + fall_offset(item(beta, i), item(problem.lower, i), problem.epsilon)
+            out[found] = i
+            found += ((rise >= rise_cut) & (rise > -np.inf)) | ((fall <= fall_cut) & (fall < np.inf))
+    return found

@@ -1,0 +1,125 @@
+"""The way in: send each problem of a batch to the method that suits its size."""
+
+import threading
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from widemargin.kernels.gram import Gram, centred, linear_centre
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.tiles import WORTH_A_THREAD, CallableTiles
+from widemargin.runtime.threads import parallel_map
+from widemargin.solvers import small
+from widemargin.solvers.conditions import assess
+from widemargin.solvers.control import Control
+from widemargin.solvers.outcome import UNFINISHED, Outcome, starting_outcome
+from widemargin.solvers.problem import Batch, Floats, Indices, Solution
+
+
+class Solver:
+    """Solves any number of problems on the `rows` of one data set, with one kernel."""
+
+    def __init__(
+        self, kernel: Kernel, X: Any, rows: Indices, control: Control, sums_to_zero: bool = True
+    ) -> None:
+        self.kernel, self.X, self.rows, self.control = kernel, X, rows, control
+        self.is_small = len(rows) <= small.MOST_ROWS
+        self.centre: Floats | None = None  # subtracted from the rows; residuals and biases refer to it
+        self.portion = 0.0, 1.0  # where the next batch starts in the progress bar, and how much it fills
+        if kernel.name == "linear" and sums_to_zero:
+            self.centre = linear_centre(X)
+
+    @cached_property
+    def gram(self) -> Gram:
+        X = self.X if self.centre is None else centred(self.X, self.centre)
+        return Gram(self.kernel, X, self.control.cache_bytes)
+
+    def solve(self, batch: Batch, start: Floats) -> Outcome:
+        """Solve each problem from its part of `start`, which is feasible. May raise `Unbounded`."""
+        outcome = starting_outcome(batch, start)
+        if self.is_small:
+            self._try_small(batch, outcome)
+        else:
+            self._try_medium(batch, outcome)
+        unfinished = np.flatnonzero(outcome.status == UNFINISHED)
+        if len(unfinished):
+            self._finish(batch, unfinished, outcome)
+        return outcome
+
+    def _threads(self, work: float) -> int:
+        """Asking for the thread count takes longer than a tiny fit."""
+        single = work < 20 * WORTH_A_THREAD or isinstance(self.gram.exact, CallableTiles)
+        return 1 if single else self.control.threads
+
+    @cached_property
+    def _stored(self) -> tuple[Floats, Indices]:
+        count, tiles = len(self.rows), self.gram.exact
+        places = np.zeros(self.gram.size, np.int64)
+        places[self.rows] = np.arange(count)
+        return tiles.block(self.rows, self.rows, self._threads(count * count * tiles.cost)), places
+
+    def _try_small(self, batch: Batch, outcome: Outcome) -> None:
+        control, diagonal, count = self.control, self.gram.diagonal, len(batch.splits)
+        if control.stop_reason(0) is None:
+            small.solve_small(
+                batch, range(count), *self._stored, diagonal, control.tol, control.max_steps, outcome
+            )
+            outcome.evaluations[0] = len(self.rows) ** 2
+
+    def _try_medium(self, batch: Batch, outcome: Outcome) -> None:
+        from widemargin.solvers import medium
+
+        control, gram, count = self.control, self.gram, len(batch.splits)
+        sizes = np.diff(batch.offsets).astype(float)
+        size, work = int(sizes.max()), float(sizes @ sizes) * gram.fast.cost
+        alone_is_slow = count < 3 and work > 1e7
+        if alone_is_slow or np.isinf(batch.upper).any() or not medium.suits(gram, size, control.cache_bytes):
+            return
+        threads = min(self._threads(work), control.cache_bytes // (4 * size * size))
+        together = max(1, min(int(1e7 / (size * size * gram.fast.cost)), count // (4 * threads), 32))
+        own = threading.local()
+
+        def solve_some(first: int) -> None:
+            if control.stop_reason(0) is None:
+                if not hasattr(own, "solver"):
+                    own.solver = medium.MediumSolver(gram, size)
+                own.solver.solve(
+                    batch, range(first, min(first + together, count)), control.tol, control.max_steps, outcome
+                )
+                self._report(outcome, 0.0)
+
+        parallel_map(solve_some, range(0, count, together), threads)
+
+    def _report(self, outcome: Outcome, under_way: float) -> None:
+        if self.control.on_progress is not None:
+            done = np.count_nonzero(outcome.status != UNFINISHED)
+            start, length = self.portion
+            self.control.on_progress(start + length * float(done + under_way) / len(outcome.status))
+
+    def _finish(self, batch: Batch, unfinished: Indices, outcome: Outcome) -> None:
+        from widemargin.solvers.decomposition import Descent
+        from widemargin.solvers.workspace import Ledger
+
+        control, sizes = self.control, np.diff(batch.offsets)[unfinished]
+        threads = self._threads(float(sizes.max()) ** 2 * self.gram.fast.cost * len(sizes))
+        # Problems side by side need no waiting for each other, unless one is most of the work.
+        abreast = min(threads, len(sizes)) if sizes.max() ** 2 * 2 < np.sum(sizes**2.0) else 1
+
+        def solve_one(index: int) -> None:
+            problem, span = batch.problem(index), batch.span(index)
+            ledger = Ledger(self.gram, threads // abreast, control.cache_bytes // abreast)
+            descent = Descent(problem, ledger, control, lambda fraction: self._report(outcome, fraction))
+            solution = descent.run(outcome.beta[span], int(outcome.steps[index]), self.is_small)
+            self._store(batch, index, solution, outcome)
+            outcome.evaluations[index] += ledger.evaluations
+
+        parallel_map(
+            solve_one, unfinished[np.argsort(-sizes, kind="stable")].tolist(), abreast, control.cancel
+        )
+
+    def _store(self, batch: Batch, index: int, solution: Solution, outcome: Outcome) -> None:
+        span = batch.span(index)
+        outcome.beta[span], outcome.residual[span], outcome.status[index], outcome.steps[index] = solution
+        outcome.assessments[index] = assess(batch.problem(index), outcome.beta[span], outcome.residual[span])
+        self._report(outcome, 0.0)
