@@ -32,6 +32,7 @@ class Descent:
     ) -> None:
         self.problem, self.ledger, self.control, self.on_progress = problem, ledger, control, on_progress
         self.steps = self.struggles = 0
+        self.entries = 0
         self.newton = self.to_the_floor = False
         self.stop: Status | None = None
         self.drift = 0.0  # Σ‖change‖² since the last check: rounding errors grow with its root
@@ -185,6 +186,7 @@ class Descent:
         if work > self.next_review:
             self.next_review = 1.2 * work
             free, count = workspace.count_free(), len(self.problem.rows)
+            self.entries = max(self.entries, np.count_nonzero(workspace.beta), 1)
             affordable = free < self.largest_block() * 0.7 and work > 2e8 + 2 * free**3
             self.newton = self.newton or (affordable and self.steps > 20 * free) or self.struggles > 30
             if work > 20 * self.best_at + 2e11 + 200 * count**2 * self.ledger.tiles.cost:
