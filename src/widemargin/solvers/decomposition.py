@@ -188,7 +188,9 @@ class Descent:
             free, count = workspace.count_free(), len(self.problem.rows)
             self.entries = max(self.entries, np.count_nonzero(workspace.beta), 1)
             affordable = free < self.largest_block() * 0.7 and work > 2e8 + 2 * free**3
-            self.newton = self.newton or (affordable and self.steps > 20 * free) or self.struggles > 30
+            self.newton = (
+                self.newton or (affordable and self.steps > T.crawl * self.entries) or self.struggles > 30
+            )
             if work > 20 * self.best_at + 2e11 + 200 * count**2 * self.ledger.tiles.cost:
                 self.stop = Status.STALLED
         return self.stop is not None
