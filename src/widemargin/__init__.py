@@ -11,6 +11,7 @@ _HOMES = {
     "SVR": "estimators.regressors",
     "NuSVR": "estimators.regressors",
     "OneClassSVM": "estimators.one_class",
+    "audit": "estimators.auditing",
     "NotSeparableError": "solvers.problem",
 }
 __all__ = sorted(_HOMES)

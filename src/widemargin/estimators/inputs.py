@@ -89,7 +89,7 @@ def _as_table(X: Any) -> Any:
     return table if table.ndim == 2 and table.dtype.kind in "fiub" else None
 
 
-def _column(estimator: Any, y: Any, count: int) -> Any:
+def column(estimator: Any, y: Any, count: int) -> Any:
     if y is None:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
     if not _is_plain(y, 1, "iubUS") and not (_is_plain(y, 1) and _is_finite(y)):
@@ -100,7 +100,7 @@ def _column(estimator: Any, y: Any, count: int) -> Any:
 
 
 def regression_targets(estimator: Any, y: Any, count: int) -> Floats:
-    y = _column(estimator, y, count).astype(np.float64)
+    y = column(estimator, y, count).astype(np.float64)
     if not np.abs(y).max() < 1e150:
         raise ValueError("Input y contains NaN, infinity or a value too large to be squared in float64.")
     return y
@@ -108,7 +108,7 @@ def regression_targets(estimator: Any, y: Any, count: int) -> Floats:
 
 def class_numbers(estimator: Any, y: Any, count: int, weights: Floats | None) -> tuple[Any, Indices]:
     """The sorted labels of the rows that have weight, and each row's place among them."""
-    y = _column(estimator, y, count)
+    y = column(estimator, y, count)
     if y.dtype.kind not in "iubU" and not (y.dtype.kind == "f" and (y == np.floor(y)).all()):
         check_classification_targets(y)
     present = y if weights is None else y[weights > 0]

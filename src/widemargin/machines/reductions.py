@@ -143,7 +143,7 @@ def _pose_classes(
     largest = float((2 * np.minimum(total(upper), total(-lower)) / mass).min())
     if machine.nu > largest * (1 + 1e-12):
         raise ValueError(
-            f"The specified nu is infeasible: nu={machine.nu:g}, but the smaller class can't carry half of it. "
+            f"The specified nu is infeasible: nu={machine.nu:g}, but the smaller class can't carry half. "
             f"The largest feasible nu is {math.floor(largest * 1e6 * (1 + 1e-13)) / 1e6 or largest:.6g}."
         )
     splits = total((labels > 0) * 1.0).astype(np.int64)

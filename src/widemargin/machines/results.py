@@ -50,8 +50,7 @@ def _nu_classes(problem: Problem, beta: Floats, residual: Floats, found: Assessm
     labels = np.where(np.arange(len(beta)) < problem.split, 1.0, -1.0)
     soft = Problem(problem.rows, labels, problem.lower / margin, problem.upper / margin, 0.0, len(beta), 1.0)
     judged = assess(soft, beta / margin, labels + residual / margin)
-    bias = (found.bias + found.second_bias) / 2 / margin
-    return bias, margin, margin, judged.violation, judged.primal, judged.dual
+    return judged.bias, margin, margin, judged.violation, judged.primal, judged.dual
 
 
 def _nu_tube(problem: Problem, beta: Floats, residual: Floats, found: Assessment, solver: Solver) -> Line:
@@ -63,7 +62,8 @@ def _nu_tube(problem: Problem, beta: Floats, residual: Floats, found: Assessment
     rows, target = problem.rows[:count], problem.target[:count]
     tube = Problem(rows, target, problem.lower[count:], problem.upper[:count], epsilon, count, problem.scale)
     judged = assess(tube, net, shared)
-    return (found.bias + found.second_bias) / 2, 1.0, epsilon, judged.violation, found.primal, found.dual
+    primal, dual = judged.primal + epsilon * np.abs(beta).sum(), judged.dual + epsilon * np.abs(net).sum()
+    return judged.bias, 1.0, epsilon, judged.violation, primal, dual
 
 
 def _one_class(problem: Problem, beta: Floats, residual: Floats, found: Assessment, solver: Solver) -> Line:
@@ -72,4 +72,6 @@ def _one_class(problem: Problem, beta: Floats, residual: Floats, found: Assessme
     if len(beta) > MOST_IN_FLOAT64:
         rho -= SCORE_SHARE * solver.control.tol * min(1.0, abs(rho))
     rho -= 64 * rounding_floor(problem, beta, solver.gram.diagonal)
-    return -rho, 1.0, rho, found.violation, found.primal, found.dual
+    shortfall = rho + residual
+    gap = problem.upper @ np.maximum(shortfall, 0.0) - beta @ shortfall
+    return -rho, 1.0, rho, found.violation, found.dual + gap, found.dual

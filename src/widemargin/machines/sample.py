@@ -84,5 +84,5 @@ def _running_totals(values: Floats, rank: Indices) -> Floats:
 
 
 def can_merge(kernel: Kernel, count: int) -> bool:
-    """Whether equal rows can be found, and finding them pays. A large linear fit is quicker than the search."""
+    """Whether equal rows can be found, and finding them pays. A large linear fit beats the search."""
     return not kernel.is_supplied and (kernel.name != "linear" or count <= 5000)

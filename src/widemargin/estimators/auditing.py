@@ -1,0 +1,133 @@
+"""`audit`: read a fitted estimator through its public attributes alone, and judge it against the data."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from widemargin.estimators import inputs
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.summaries import variance
+from widemargin.machines.audit import Audit
+from widemargin.machines.audit_conditions import examine
+from widemargin.machines.audit_evidence import gather_evidence
+from widemargin.machines.machine import Kind, Machine
+from widemargin.machines.model import Model
+from widemargin.solvers.problem import Floats, Indices
+
+
+def audit(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Audit:
+    """Recompute a model's objectives, KKT conditions and margins from its training data, in float64.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        One of the five machines, widemargin's or scikit-learn's; or a search or a pipeline that ends in one.
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,), not needed for a one-class machine
+    sample_weight : array-like of shape (n_samples,), optional
+        All three as they were given to `fit`.
+
+    Examples
+    --------
+    >>> from widemargin import SVC
+    >>> X, y = [[0], [1], [3], [4]], [0, 0, 1, 1]
+    >>> audit(SVC(kernel="linear").fit(X, y), X, y).role.tolist()
+    ['outside_margin', 'on_margin', 'on_margin', 'outside_margin']
+    """
+    while hasattr(model, "best_estimator_") or isinstance(model, Pipeline):
+        if isinstance(model, Pipeline):
+            X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+        else:
+            model = model.best_estimator_
+    check_is_fitted(model)
+    if not hasattr(model, "support_"):
+        raise TypeError(f"audit needs a kernel machine, and {type(model).__name__} has no support_.")
+    machine = _machine(model)
+    X = inputs.items(model, X, False) if callable(model.kernel) else inputs.features(model, X, False)
+    count = X.shape[0] if hasattr(X, "shape") else len(X)
+    if count != model.shape_fit_[0]:
+        raise ValueError(f"audit needs the {model.shape_fit_[0]} training rows, but X has {count}.")
+    given = inputs.sample_weights(sample_weight, count)
+    weights = np.ones(count) if given is None else given
+
+    factors = weights
+    if machine.is_classifier:
+        targets = _class_numbers(model, inputs.column(model, y, count), weights)
+        factors = weights * model.class_weight_[targets]
+    else:
+        targets = (
+            np.zeros(count) if machine.kind == "one_class" else inputs.regression_targets(model, y, count)
+        )
+    cost = machine.C / weights.sum() if machine.reduction == "mean" else machine.C
+    bounds = np.where(factors > 0, cost, 0.0) * factors
+
+    stated = model.coef_ if model.kernel == "linear" else None
+    if stated is not None:
+        stated = sparse.csr_array(stated) if sparse.issparse(X) else _dense(stated)
+    found = getattr(model, "epsilon_" if machine.kind == "nu_svr" else "rho_", None)
+    founds = [None] * len(model.intercept_) if found is None else np.ravel(found).tolist()
+    data = X, targets, weights, bounds
+    evidence = gather_evidence(
+        machine, _model(model, machine, X), *data, stated, getattr(model, "n_jobs", None)
+    )
+    return Audit.of_parts([examine(machine, *pair) for pair in zip(evidence, founds, strict=True)], count)
+
+
+def _dense(matrix: Any) -> Floats:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, np.float64)
+
+
+def _machine(model: Any) -> Machine:
+    settings = model.get_params(deep=False)
+    kind: Kind
+    if hasattr(model, "classes_"):
+        kind = "nu_svc" if "nu" in settings else "c_svc"
+    else:
+        kind = "epsilon_svr" if "nu" not in settings else "nu_svr" if "C" in settings else "one_class"
+    return Machine(kind, **{name: settings[name] for name in Machine._fields if name in settings})
+
+
+def _class_numbers(model: Any, labels: Any, weights: Floats) -> Indices:
+    numbers = {label: number for number, label in enumerate(model.classes_.tolist())}
+    names, places = np.unique(labels, return_inverse=True)
+    targets = np.array([numbers.get(name, -1) for name in names.tolist()])[places]
+    unknown = labels[(targets < 0) & (weights > 0)]
+    if len(unknown):
+        raise ValueError(f"y holds the label {unknown[0]}, which the model wasn't fitted on.")
+    if len(np.unique(targets[weights > 0])) < len(numbers):
+        raise ValueError("y lacks some of the classes that the model was fitted on.")
+    return targets
+
+
+def _kernel(model: Any, X: Any) -> Kernel:
+    if callable(model.kernel):
+        return Kernel("callable", function=model.kernel)
+    if model.kernel in ("linear", "precomputed"):
+        return Kernel(model.kernel)
+    gamma = getattr(model, "gamma_", model.gamma)
+    if isinstance(gamma, str):  # scikit-learn keeps the number to itself, and takes no account of weights
+        count, width = X.shape
+        spread = variance(X, np.arange(count), np.ones(count)) if gamma == "scale" else 1.0
+        gamma = 1 / (width * spread) if spread else 1.0
+    return Kernel(model.kernel, float(gamma), int(model.degree), float(model.coef0))
+
+
+def _model(model: Any, machine: Machine, X: Any) -> Model:
+    kernel, support, vectors = _kernel(model, X), np.asarray(model.support_, np.int64), None
+    if not kernel.is_supplied:
+        vectors, stated = X[support], model.support_vectors_
+        if sparse.issparse(vectors) or sparse.issparse(stated):
+            differs = (sparse.csr_array(vectors) != sparse.csr_array(stated)).nnz
+        else:
+            differs = not np.array_equal(vectors, stated)
+        if differs:
+            raise ValueError(
+                "The model's support_vectors_ are not the rows support_ of X. "
+                "audit needs the training rows, in the order in which they were given to fit."
+            )
+    in_pairs = machine.is_classifier and len(model.classes_) > 2 and machine.multi_class == "ovo"
+    class_sizes = np.asarray(model.n_support_, np.int64) if in_pairs else None
+    return Model(kernel, support, vectors, _dense(model.dual_coef_), _dense(model.intercept_), class_sizes)
