@@ -3,6 +3,7 @@ import os
 
 class T:
     cache_cost = 3.0
+    crawl = 300
     keep = 256
     fresh = 256
     inner = 0.1
