@@ -41,6 +41,8 @@ def margins(model: Any, X: Any, y: Any = None, *, bins: int = 40, ax: Axes | Non
     if groups is not None:
         entries = {style.literal(name): Patch(color=c) for name, c in zip(names, palette, strict=True)}
     entries[band_name] = ax.axvspan(*band, color="grey", alpha=0.18, linewidth=0)
+    for edge in band if subject.regresses else band[1:] if subject.classifies else ():
+        ax.axvline(edge, color=style.INK, linewidth=0.9, linestyle="--")
     if not subject.regresses:
         entries["boundary"] = ax.axvline(0, color=style.INK, linewidth=1.2)
     ax.set(xlabel=label, ylabel="rows")

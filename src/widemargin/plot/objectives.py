@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from widemargin import NuSVC
 from widemargin.plot import style
 from widemargin.plot.subject import Subject
 
@@ -38,10 +39,9 @@ def convergence(
     }
     gap = ax.fill_between(steps, dual, primal, color="grey", alpha=0.15, linewidth=0)
     ax.set(xscale="log", xlabel="solver steps", ylabel="objective")
-    # The first primal values can be so large that they would flatten everything else.
-    reach = 3 * (dual.max() - dual.min())
-    if reach > 0 and np.any(primal > dual.max() + reach):
-        ax.set_ylim(dual.min() - reach / 20, dual.max() + reach)
+    ax.xaxis.set(major_formatter="{x:,.0f}", minor_formatter="")
+    if dual.min() > 0 and np.any(primal > 10 * dual.max()):  # or early primal values would flatten the rest
+        ax.set_yscale("log")
     style.legend(ax, entries | {"duality gap": gap})
     return ax
 
@@ -60,6 +60,23 @@ def _history(machine: Any, X: Any, y: Any, sample_weight: Any) -> NDArray[np.flo
             machine.set_params(max_iter=stretch).fit(X, y, sample_weight=sample_weight)
             certificate = machine.certificate_
             steps += stretch if certificate.status == "max_iter" else int(np.max(machine.n_iter_))
-            history.append((max(steps, 1), certificate.primal, certificate.dual))
+            history.append((max(steps, 1), *_objectives(machine)))
             if certificate.status != "max_iter" or steps >= most_steps:
                 return np.array(history, np.float64).T
+
+
+def _objectives(machine: Any) -> tuple[float, float]:
+    """The primal and the dual, of a problem that stays the same from one stretch to the next."""
+    certificate = machine.certificate_
+    if not isinstance(machine, NuSVC):
+        return certificate.primal, certificate.dual
+    # Its certificate is the soft margin's at C = 1/ρ, and ρ moves. The ν problem's is ρ² (that − Σ|β|).
+    sizes = np.abs(machine.dual_coef_)
+    if len(machine.classes_) == 2 or machine.multi_class == "ovr":
+        totals = sizes.sum(axis=1)
+    else:
+        by_class = np.add.reduceat(sizes, np.cumsum(machine.n_support_) - machine.n_support_, axis=1)
+        first, second = np.triu_indices(len(machine.classes_), 1)
+        totals = by_class[second - 1, first] + by_class[first, second]
+    values = np.array([(part.primal, part.dual) for part in certificate.parts or [certificate]])
+    return tuple(np.atleast_1d(machine.rho_) ** 2 @ (values - totals[:, None]))

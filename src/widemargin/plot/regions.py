@@ -8,6 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
 
 from widemargin.plot import style
 from widemargin.plot.subject import Subject, coordinates, feature_labels, like
@@ -59,7 +60,8 @@ def boundary(
     if len(names) > 2:
         winners = subject.class_numbers(subject.predict(grid)).reshape(GRID, GRID)
         for winner in np.unique(winners):
-            _shade(ax, mesh, (winners == winner) - 0.5, [(0, 0, 0, 0), (*palette[winner, :3], 0.13)])
+            inside = gaussian_filter((winners == winner) - 0.5, sigma=1)  # smooths the mesh's staircase
+            _shade(ax, mesh, inside, [(0, 0, 0, 0), (*palette[winner, :3], 0.13)])
     else:
         scores = subject.scores(grid).reshape(GRID, GRID)
         _shade(ax, mesh, scores, [(*colour[:3], 0.13) for colour in palette])
