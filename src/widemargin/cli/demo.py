@@ -33,7 +33,10 @@ def demo() -> None:
             say(title, bold=True, underline=True)
             columns = dict(zip(map(str, source.feature_names), source.data.T, strict=True))
             table = Table(columns | {"target": target}, np.arange(len(target)), "row")
-            data, recipe = prepare(table, "target", None, {}, HOLES, say), Recipe(holdout=0.25)
+            data, recipe = (
+                prepare(table, "target", None, {}, HOLES, say),
+                Recipe(grids={"C": [0.3, 1, 3, 10]}, tune=False, holdout=0.25),
+            )
             with progress(lines=False) as on_stage:
                 trained = train(data, recipe, on_stage)
             show_results(summarise(data, recipe, trained))

@@ -30,7 +30,9 @@ Decimal = Annotated[str | None, flag(help="The decimal mark: . or ,", panel=READ
 Header = Annotated[
     bool | None, flag("--header/--no-header", help="Whether the first row has names.", panel=READING)
 ]
-Skip = Annotated[int | None, flag(help="The number of lines above the table.", panel=READING, min=0)]
+Skip = Annotated[
+    int | None, flag(help="The number of lines above the table.", panel=READING, min=0, metavar="N")
+]
 Encoding = Annotated[str, flag(help="The text's encoding, such as cp1252 or utf-16.", panel=READING)]
 Missing = Annotated[list[str] | None, flag(help="Another spelling of a hole. Repeatable.", panel=READING)]
 

@@ -1,6 +1,5 @@
 """`widemargin train`: from a file to a saved model."""
 
-import math
 import sys
 from contextlib import ExitStack
 from enum import StrEnum
@@ -13,8 +12,6 @@ from widemargin.cli.options import READING, flag
 from widemargin.cli.summary import model_facts, score_rows, show_data, show_results, summarise
 
 if TYPE_CHECKING:
-    from widemargin.tables.dataset import Dataset
-    from widemargin.tables.table import Table
     from widemargin.tables.training import Trained
 
 COLUMNS, MACHINE, TUNING, SOLVER = "Columns", "The machine", "Tuning and scoring", "The solver"
@@ -23,11 +20,14 @@ Machine = StrEnum("Machine", ["svc", "svr", "nu-svc", "nu-svr", "one-class"])
 Kernel = StrEnum("Kernel", ["rbf", "linear", "poly", "sigmoid", "laplacian"])
 Reduction = StrEnum("Reduction", ["sum", "mean"])
 MultiClass = StrEnum("MultiClass", ["ovo", "ovr"])
-_TASKS = {"svc": "classification", "svr": "regression", "one-class": "novelty detection"}
 
 
 def _names(help: str) -> Any:
-    return flag(help=f"{help} Repeatable, or a list with commas.", panel=COLUMNS, metavar="COLUMN")
+    return flag(help=f"{help} Repeatable.", panel=COLUMNS, metavar="COLUMN")
+
+
+def _choice(help: str, panel: str = MACHINE) -> Any:
+    return flag(help=help, panel=panel, metavar="NAME")
 
 
 def _values(*names: str, help: str) -> Any:
@@ -43,17 +43,15 @@ def train(
     output: Annotated[Path | None, flag("--output", "-o", help="Where to save the model.")] = None,
     report: Annotated[Path | None, flag(help="Also write an HTML page with pictures.")] = None,
     as_json: options.Json = False,
-    task: Annotated[TaskName | None, flag(help="What kind of target it is.", panel=COLUMNS)] = None,
+    task: Annotated[TaskName | None, _choice("classification or regression.", COLUMNS)] = None,
     drop: Annotated[list[str] | None, _names("Leave a column out.")] = None,
     numeric: Annotated[list[str] | None, _names("Use a column as numbers.")] = None,
     categorical: Annotated[list[str] | None, _names("Use a column as categories.")] = None,
     scale: Annotated[
         bool, flag(help="Standardise the numbers and a regressor's target.", panel=COLUMNS)
     ] = True,
-    machine: Annotated[
-        Machine | None, flag(help="By default svc or svr, by the target.", panel=MACHINE)
-    ] = None,
-    kernel: Annotated[Kernel | None, flag(help="By default rbf.", panel=MACHINE)] = None,
+    machine: Annotated[Machine | None, _choice("svc or svr by default; nu-svc, nu-svr, one-class.")] = None,
+    kernel: Annotated[Kernel | None, _choice("rbf by default; linear, poly, sigmoid, laplacian.")] = None,
     cost: Annotated[str | None, _values("-C", "--C", "--cost", help="The cost of errors.")] = None,
     hard_margin: Annotated[
         bool, flag("--hard-margin", help="Allow no error: -C inf.", panel=MACHINE)
@@ -76,15 +74,23 @@ def train(
     ] = False,
     tune: Annotated[bool, flag(help="Search for the values that aren't given.", panel=TUNING)] = True,
     scoring: Annotated[str | None, flag(help="A scikit-learn scorer to tune by.", panel=TUNING)] = None,
-    folds: Annotated[int, flag(help="The folds of the search.", panel=TUNING, min=2)] = 5,
+    folds: Annotated[int, flag(help="The folds of the search.", panel=TUNING, min=2, metavar="N")] = 5,
     search_rows: Annotated[
-        int, flag(help="The most rows that the search uses.", panel=TUNING, min=10)
+        int, flag(help="The most rows that the search uses.", panel=TUNING, min=10, metavar="N")
     ] = 5000,
     holdout: Annotated[
         float | None,
-        flag(help="The share of rows to score on; 0 for no score.", panel=TUNING, min=0, max=0.9),
+        flag(
+            help="The share of rows to score on; 0 for no score.",
+            panel=TUNING,
+            min=0,
+            max=0.9,
+            metavar="SHARE",
+        ),
     ] = None,
-    seed: Annotated[int, flag(help="Decides the folds and samples.", panel=TUNING, min=0, max=2**32 - 1)] = 0,
+    seed: Annotated[
+        int, flag(help="Decides the folds and samples.", panel=TUNING, min=0, max=2**32 - 1, metavar="N")
+    ] = 0,
     tol: Annotated[float | None, flag(help="The KKT violation allowed.", panel=SOLVER)] = None,
     max_iter: Annotated[int | None, flag(help="The most steps for each fit.", panel=SOLVER)] = None,
     max_time: Annotated[float | None, flag(help="Seconds for each search and fit.", panel=SOLVER)] = None,
@@ -107,6 +113,7 @@ def train(
     """
     with plain_errors(), ExitStack() as outputs:
         import widemargin
+        from widemargin.cli import wishes
         from widemargin.formats.atomic import atomic_path
         from widemargin.tables import training
         from widemargin.tables.cells import HOLES
@@ -125,12 +132,16 @@ def train(
             "epsilon": epsilon,
             "nu": nu,
         }
-        grids = {name: _numbers(name, text) for name, text in texts.items() if text is not None}
+        grids = {
+            name: wishes.positive_numbers(name, text) for name, text in texts.items() if text is not None
+        }
         holes = tuple(hole for hole in (*HOLES, *(missing or ())) if hole not in (not_missing or ()))
 
         reading = options.read_options(separator, decimal, header, skip, encoding, holes=holes, target=target)
         table = read_table(data, reading, tell)
-        dataset = _prepare(table, target, _task(task, machine), holes, drop, numeric, categorical)
+        dataset = wishes.dataset_for(
+            table, target, wishes.task_for(task, machine), holes, drop, numeric, categorical
+        )
         del table
         given: dict[str, Any] = {
             **{"kernel": kernel, "reduction": reduction, "multi_class": multi_class},
@@ -142,7 +153,7 @@ def train(
                 "n_jobs": jobs,
                 "cache_size": cache_size,
             },
-            "class_weight": class_weight and _class_weights(class_weight, dataset),
+            "class_weight": class_weight and wishes.class_weights(class_weight, dataset),
         }
         parameters = {
             name: str(value) if isinstance(value, str) else value
@@ -183,67 +194,6 @@ def _check_outputs(data: Path, output: Path | None, report: Path | None) -> None
 
         if output and output.resolve() == report.resolve():
             raise ValueError("the model and the report need different names")
-
-
-def _numbers(name: str, text: str) -> list[float]:
-    try:
-        values = [float(part) for part in text.split(",")]
-    except ValueError:
-        values = [math.nan]
-    if not all(value > 0 or (value == 0 and name == "epsilon") for value in values):
-        raise ValueError(f"{name} takes a positive number, or several with commas between, not {text!r}")
-    return values
-
-
-def _task(task: str | None, machine: str | None) -> str | None:
-    implied = machine and _TASKS[machine.removeprefix("nu-")]
-    if task and implied and task != implied:
-        raise ValueError(f"--machine {machine} is for {implied}, not {task}")
-    return task or implied
-
-
-def _prepare(
-    table: "Table", target: str | None, task: str | None, holes: tuple[str, ...], *wishes: list[str] | None
-) -> "Dataset":
-    """`wishes` name the columns to leave out, to use as numbers, and to use as categories."""
-    from widemargin.tables.cells import listing
-    from widemargin.tables.columns import Kind
-    from widemargin.tables.dataset import prepare
-    from widemargin.tables.targets import Task
-
-    if table.matrix is not None:
-        if any(wishes):
-            raise ValueError("--drop, --numeric and --categorical are for tables, not for LIBSVM text")
-        target = target or "label"
-    if target is None and task != Task.NOVELTY:
-        raise ValueError(
-            f"say which column to predict with --target; the columns are {listing(table.columns, 30)}"
-        )
-    if target is not None:
-        target, *others = table.choose([target])
-        if others:
-            raise ValueError("--target takes one column")
-    asked: dict[str, Kind] = {}
-    for kind, names in zip((Kind.LEFT_OUT, Kind.NUMBERS, Kind.CATEGORIES), wishes, strict=True):
-        for name in table.choose(names or []):
-            if asked.setdefault(name, kind) is not kind:
-                raise ValueError(f"{name!r} is under two of --drop, --numeric and --categorical")
-    return prepare(table, target, Task(task) if task else None, asked, holes, tell)
-
-
-def _class_weights(text: str, data: "Dataset") -> Any:
-    from widemargin.tables.cells import category_key, listing
-
-    if text == "balanced" or not (data.target and data.target.spellings):
-        return text
-    classes = {category_key(label): value for value, label in data.target.spellings.items()}
-    weights = {}
-    for label, _, weight in (part.rpartition("=") for part in text.split(",")):
-        if category_key(label) not in classes:
-            labels = listing(data.target.spellings.values())
-            raise ValueError(f"--class-weight takes balanced or LABEL=WEIGHT,... with labels among {labels}")
-        weights[classes[category_key(label)]] = _numbers("a class weight", weight)[0]
-    return weights
 
 
 def _write_report(path: Path, data: Path, trained: "Trained", summary: dict[str, Any]) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from sklearn.metrics import get_scorer_names
+
 import widemargin
 from widemargin.tables.targets import Task
 
@@ -57,6 +59,8 @@ class Recipe:
         for name in sorted({*self.parameters, *self.grids} - self.accepted(task)):
             flag = "-C" if name == "C" else f"--{name.replace('_', '-')}"
             raise ValueError(f"{flag} means nothing to {machine}, the machine for this {task}")
+        if self.scoring and self.scoring not in get_scorer_names():
+            raise ValueError(f"--scoring takes a scikit-learn scorer, such as f1_macro, not {self.scoring!r}")
         if {"gamma", "sigma"} <= {*self.grids}:
             raise ValueError("--gamma and --sigma set the same thing; give one")
         if not self.searchable(task) and any(len(values) > 1 for values in self.grids.values()):
