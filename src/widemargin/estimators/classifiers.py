@@ -5,12 +5,26 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
 
 from widemargin.estimators import inputs
 from widemargin.estimators.base import KernelMachine
+from widemargin.kernels.kernel import Kernel
+from widemargin.machines.calibration import calibrate
+from widemargin.machines.model import Model
 from widemargin.machines.sample import Sample
-from widemargin.machines.training import Fit
+from widemargin.machines.sigmoids import Sigmoids
+from widemargin.machines.training import Fit, train
+from widemargin.solvers.control import Control
 from widemargin.solvers.problem import Floats
+from widemargin.solvers.solver import Solver
+
+
+def _require_probability(estimator: "Classifier") -> bool:
+    if not estimator._gives_probabilities():
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
 
 
 class Classifier(ClassifierMixin, KernelMachine):
@@ -29,6 +43,33 @@ class Classifier(ClassifierMixin, KernelMachine):
             self.class_weight, self.classes_, np.bincount(numbers, weights), y
         )
         return numbers, None if self.class_weight is None else self.class_weight_
+
+    def _train(
+        self,
+        kernel: Kernel,
+        X: Any,
+        sample: Sample,
+        control: Control,
+        class_weights: Floats | None,
+        earlier: Model | None,
+    ) -> Fit:
+        machine, solver = self._machine(), Solver(kernel, X, sample.rows, control)
+        fit = train(machine, kernel, X, sample, control, class_weights, earlier, solver)
+        self.probA_ = self.probB_ = np.empty(0)
+        if self._gives_probabilities():
+            seed = self.random_state
+            seed = seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed or 0
+            slopes, shifts = calibrate(machine, solver, sample, class_weights, fit, int(seed))
+            self.probA_, self.probB_ = slopes, self._shift_sign * shifts
+        return fit
+
+    def _gives_probabilities(self) -> bool:
+        return not isinstance(self.probability, str) and bool(self.probability)
+
+    @property
+    def _shift_sign(self) -> int:
+        """With two classes, scikit-learn's `probB_` belongs to LIBSVM's score, which has the other sign."""
+        return -1 if len(self.classes_) == 2 else 1
 
     def _adopt(self, fit: Fit, sample: Sample) -> None:
         super()._adopt(fit, sample)
@@ -49,6 +90,20 @@ class Classifier(ClassifierMixin, KernelMachine):
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         return self.classes_[model.classify(self._new_rows(X), self.n_jobs, self.break_ties)]
+
+    @available_if(_require_probability)
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's probability, as samples × classes. `predict` goes by the scores, and may differ."""
+        model = self._fitted_model()
+        if not len(getattr(self, "probA_", ())):
+            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+        sigmoids = Sigmoids(self.probA_, self._shift_sign * self.probB_)
+        return model.probabilities(self._new_rows(X), sigmoids, self.n_jobs)
+
+    @available_if(_require_probability)
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithms of `predict_proba`."""
+        return np.log(self.predict_proba(X))
 
 
 class SVC(Classifier):

@@ -10,7 +10,8 @@ import numpy as np
 from widemargin.kernels.expansion import Expansion, expansion_of, linear_weights
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.sweep import Array, Weights
-from widemargin.machines.voting import tally
+from widemargin.machines.sigmoids import Sigmoids
+from widemargin.machines.voting import tally, winners
 from widemargin.runtime.threads import parallel_map, thread_count
 from widemargin.runtime.vectors import padded
 from widemargin.solvers.problem import Floats, Indices
@@ -77,13 +78,15 @@ class Model:
 
     def classify(self, X: Any, n_jobs: int | None = None, break_ties: bool = False) -> Indices:
         """Each row's class, as a number from 0. Tied votes go to the earliest, unless `break_ties`."""
+        return self._by_pieces(X, n_jobs, lambda scores: winners(scores, self._paired_classes, break_ties))
 
-        def winners(scores: Floats) -> Indices:
-            if self.class_sizes is not None:
-                return tally(scores, len(self.class_sizes), break_ties).argmax(axis=1)
-            return scores.argmax(axis=0) if len(scores) > 1 else (scores[0] >= 0).astype(np.int64)
+    def probabilities(self, X: Any, sigmoids: Sigmoids, n_jobs: int | None = None) -> Floats:
+        """Each class's probability, as rows × classes."""
+        return self._by_pieces(X, n_jobs, lambda scores: sigmoids.probabilities(scores, self._paired_classes))
 
-        return self._by_pieces(X, n_jobs, winners)
+    @property
+    def _paired_classes(self) -> int:
+        return 0 if self.class_sizes is None else len(self.class_sizes)
 
     def _by_pieces(self, X: Any, n_jobs: int | None, finish: Callable[[Floats], Array]) -> Array:
         """Score some rows at a time, as machines × rows, and join what `finish` makes of them."""

@@ -3,7 +3,14 @@
 import numpy as np
 
 from widemargin.runtime.compiling import compiled
-from widemargin.solvers.problem import Floats
+from widemargin.solvers.problem import Floats, Indices
+
+
+def winners(scores: Floats, paired_classes: int, break_ties: bool = False) -> Indices:
+    """Each row's class, from machines × rows. `paired_classes` is 0 unless they are pairs of 3 or more."""
+    if paired_classes:
+        return tally(scores, paired_classes, break_ties).argmax(axis=1)
+    return scores.argmax(axis=0) if len(scores) > 1 else (scores[0] >= 0).astype(np.int64)
 
 
 def tally(scores: Floats, classes: int, with_margins: bool) -> Floats:

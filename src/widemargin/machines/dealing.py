@@ -1,0 +1,54 @@
+"""Folds for calibration that depend on the rows' values and weights, but not on their order."""
+
+import numpy as np
+
+from widemargin.kernels.layout import is_dense
+from widemargin.machines.sample import Sample
+from widemargin.solvers.problem import Floats
+from widemargin.solvers.solver import Solver
+
+FOLDS = 5
+_MOST_AVERAGED = 2000  # rows of a supplied kernel that are told apart by their mean value
+
+
+def row_keys(solver: Solver, sample: Sample, seed: int = 0) -> Floats:
+    """A number for each member to sort by. Equal rows get the same, and others almost surely don't."""
+    X, rows = solver.X, sample.rows
+    if not solver.kernel.is_supplied:
+        direction = _scattered(X.shape[1], seed)
+        return (np.einsum("ij,j->i", X, direction) if is_dense(X) else X @ direction)[rows]
+    if len(rows) > _MOST_AVERAGED:
+        return _scattered(len(rows), seed)
+    return solver.gram.exact.product(rows, rows, sample.weights)
+
+
+def _scattered(count: int, seed: int) -> Floats:
+    """Numbers with no simple relations. Seeding a generator would take as long as a small fit."""
+    return np.sin((np.arange(count) + 1.0) ** 1.5 * (1 + seed / 1024 % 4099))
+
+
+def deal(sample: Sample, keys: Floats) -> tuple[Floats, Floats]:
+    """The share of each member's weight that each fold trains on, and that it scores: folds × members.
+
+    Each class is dealt out in the order of its keys. Equal rows stay together, or a copy would give the
+    answer away. But a row with a copy for every fold is common enough to come again, and is shared out.
+    """
+    order = np.lexsort((keys, sample.targets))
+    classes, keys = sample.targets[order], keys[order]
+    is_new = np.ones(len(order), bool)
+    is_new[1:] = (classes[1:] != classes[:-1]) | (keys[1:] != keys[:-1])
+    groups = np.empty(len(order), np.int64)
+    groups[order] = is_new.cumsum() - 1
+    classes, weights = classes[is_new], np.bincount(groups, sample.weights)
+    sizes = np.bincount(classes)
+    firsts = sizes.cumsum() - sizes
+    scored = (np.arange(len(classes)) - firsts[classes]) % FOLDS == np.arange(FOLDS)[:, None]
+    shares = scored * 1.0
+    if FOLDS <= weights.max() < 2**53:
+        # Only whole numbers count copies, and a factor common to a class is a class weight.
+        copies = np.where(weights % 1 == 0, weights, 0).astype(np.int64)
+        units = np.where(sizes < FOLDS, 1, np.gcd.reduceat(copies, firsts))
+        are_counts = np.minimum.reduceat(copies, firsts) > 0
+        shares[:, are_counts[classes] & (copies >= FOLDS * units[classes])] = 1 / FOLDS
+    # The only row of a class has to stay in training.
+    return np.where((shares == 1) & (sizes[classes] == 1), 1.0, 1 - shares)[:, groups], shares[:, groups]
