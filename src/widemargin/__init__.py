@@ -12,6 +12,8 @@ _HOMES = {
     "NuSVR": "estimators.regressors",
     "OneClassSVM": "estimators.one_class",
     "audit": "estimators.auditing",
+    "SVCCV": "tuning.estimators",
+    "SVRCV": "tuning.estimators",
     "NotSeparableError": "solvers.problem",
 }
 __all__ = sorted(_HOMES)

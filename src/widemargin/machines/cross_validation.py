@@ -62,7 +62,11 @@ class CrossValidation:
                     self.folds[group], parts[group], solved.beta, solved.biases, strict=True
                 ):
                     scores.append(self._sums(posed[0], beta, fold.test) + biases[:, None])
-        return HeldOut([np.concatenate(scores) for scores in parts], status)
+        joined = [np.concatenate(scores) for scores in parts]
+        if classes > 2 and machine.multi_class == "ovr":
+            for fold, lines in zip(self.folds, joined, strict=True):
+                lines[np.bincount(sample.targets, fold.sample.weights) == 0] = -np.inf
+        return HeldOut(joined, status)
 
     def _guesses(self, key: tuple[int, int], machine: Machine, posed: Sequence[Posed]) -> Floats:
         if key not in self._last or machine.kind not in ("c_svc", "epsilon_svr") or machine.is_hard:
@@ -83,9 +87,9 @@ class CrossValidation:
         if solver.kernel.name == "linear":
             return _linear_sums(solver, linear_weights(solver.X[vectors], weights), test)
         gram, norm = solver.gram, float(np.add.reduceat(beta * beta, batch.offsets[:-1]).max()) ** 0.5
-        error = _ROUNDING_32 * gram.roughness * gram.diagonal.max() * norm
         allowance = SCORE_SHARE * solver.control.tol * min(1.0, abs(batch.scale))
-        tiles = gram.fast if error < allowance else gram.exact
+        exactly = solver.is_small or _ROUNDING_32 * gram.roughness * gram.diagonal.max() * norm > allowance
+        tiles = gram.exact if exactly else gram.fast
         return tiles.sums(test, vectors, weights, solver.control.threads)
 
 

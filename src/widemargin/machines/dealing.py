@@ -1,10 +1,12 @@
 """Folds for calibration that depend on the rows' values and weights, but not on their order."""
 
+from typing import Any
+
 import numpy as np
 
-from widemargin.kernels.layout import is_dense
+from widemargin.kernels.layout import is_dense, row_sums
 from widemargin.machines.sample import Sample
-from widemargin.solvers.problem import Floats
+from widemargin.solvers.problem import Floats, Indices
 from widemargin.solvers.solver import Solver
 
 FOLDS = 5
@@ -15,16 +17,22 @@ def row_keys(solver: Solver, sample: Sample, seed: int = 0) -> Floats:
     """A number for each member to sort by. Equal rows get the same, and others almost surely don't."""
     X, rows = solver.X, sample.rows
     if not solver.kernel.is_supplied:
-        direction = _scattered(X.shape[1], seed)
-        return (np.einsum("ij,j->i", X, direction) if is_dense(X) else X @ direction)[rows]
+        return projections(X, seed)[rows]
     if len(rows) > _MOST_AVERAGED:
-        return _scattered(len(rows), seed)
+        return _scattered(rows, seed)
     return solver.gram.exact.product(rows, rows, sample.weights)
 
 
-def _scattered(count: int, seed: int) -> Floats:
+def projections(X: Any, seed: int = 0) -> Floats:
+    """Each row's place along an arbitrary line."""
+    if is_dense(X):
+        return np.einsum("ij,j->i", X, _scattered(np.arange(X.shape[1]), seed))
+    return row_sums(X.indptr, X.data * _scattered(X.indices, seed))
+
+
+def _scattered(places: Indices, seed: int) -> Floats:
     """Numbers with no simple relations. Seeding a generator would take as long as a small fit."""
-    return np.sin((np.arange(count) + 1.0) ** 1.5 * (1 + seed / 1024 % 4099))
+    return np.sin((places + 1.0) ** 1.5 * (1 + seed / 1024 % 4099))
 
 
 def deal(sample: Sample, keys: Floats) -> tuple[Floats, Floats]:

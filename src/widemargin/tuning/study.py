@@ -1,0 +1,60 @@
+"""What a search knows, in a form that can be sent to another process."""
+
+import warnings
+from inspect import signature
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
+
+from widemargin.estimators.parameters import InvalidParameterError
+from widemargin.machines.sample import Sample
+from widemargin.solvers.problem import Floats, Indices
+
+
+class Study(NamedTuple):
+    estimator: Any  # the plain one, unfitted, with the parameters that aren't searched
+    X: Any  # as the machines take it
+    shown: Any  # as scorers get it: the user's data frame, or X
+    y: Any  # labels or targets
+    sample: Sample
+    classes: Any  # empty for regression
+    class_weights: Floats | None  # from all the rows; balanced ones are found again for each fold
+    splits: list[tuple[Indices, Indices]]
+    scorer: Any  # None for accuracy or R²
+    scorer_takes_weights: bool
+
+
+def splits_for(cv: Any, X: Any, y: Any, groups: Any, stratify: bool) -> list[tuple[Indices, Indices]]:
+    """scikit-learn's meaning of `cv`, but a number of folds keeps any groups whole, and suits tiny data."""
+    if cv is None:
+        most = np.unique(y, return_counts=True)[1].max() if stratify else len(y) // 2
+        cv = int(max(2, min(5, most, 5 if groups is None else len(np.unique(groups)))))
+    if isinstance(cv, Integral) and groups is not None:
+        cv = StratifiedGroupKFold(cv) if stratify else GroupKFold(cv)
+    rows, splitter = np.arange(len(y)), check_cv(cv, y, classifier=stratify)
+    splits = [
+        (rows[np.asarray(train)], rows[np.asarray(test)]) for train, test in splitter.split(X, y, groups)
+    ]
+    if not splits:
+        raise ValueError("cv gave no splits. If it is a generator, an earlier fit used it up: pass a list.")
+    return splits
+
+
+def scorer_for(scoring: Any, is_weighted: bool) -> tuple[Any, bool]:
+    """The scorer, and whether to give it the sample weights."""
+    if scoring is None:
+        return None, False
+    if not (isinstance(scoring, str) or callable(scoring)):
+        raise InvalidParameterError(
+            f"The 'scoring' parameter must be None, one scorer's name or a callable. Got {scoring!r} instead."
+        )
+    scorer = check_scoring(scoring=scoring)
+    # scikit-learn's scorers all take the argument, and hand it to a metric that may not.
+    takes_weights = "sample_weight" in signature(getattr(scorer, "_score_func", scorer)).parameters
+    if is_weighted and not takes_weights:
+        message = f"The scorer {scorer!r} takes no sample_weight, so the weights count in the fits alone."
+        warnings.warn(message, UserWarning, stacklevel=4)
+    return scorer, is_weighted and takes_weights
