@@ -7,29 +7,35 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-WIDEST_MADE_DENSE = 1000
-
-
-def _dense(rows: Any) -> np.ndarray:
-    return rows.toarray() if sparse.issparse(rows) else rows
+DENSE_FEATURES = 600
 
 
 def against(columns: Any, parameters: dict[str, Any]) -> Callable[[Any], np.ndarray]:
     """A function from some rows to their kernel matrix with `columns`."""
     name, gamma = parameters["kernel"], parameters["gamma"]
-    if columns.shape[1] <= WIDEST_MADE_DENSE:
-        columns = _dense(columns)
-    column_squares = np.asarray((columns.power(2) if sparse.issparse(columns) else columns**2).sum(axis=1))
+    products, column_squares = _products_with(columns), _squares(columns)
 
     def matrix(rows: Any) -> np.ndarray:
-        rows = _dense(rows)
         if name == "laplacian":
             return np.exp(-gamma * cdist(rows, columns, "cityblock"))
         if name == "poly":
-            return (gamma * rows @ columns.T + parameters["coef0"]) ** parameters["degree"]
-        values = (2 * gamma * rows) @ columns.T
-        values -= gamma * column_squares.ravel()
-        values -= gamma * np.einsum("ij,ij->i", rows, rows)[:, None]
+            return (products(gamma * rows) + parameters["coef0"]) ** parameters["degree"]
+        values = products(2 * gamma * rows)
+        values -= gamma * column_squares
+        values -= gamma * _squares(rows)[:, None]
         return np.exp(values, out=values)
 
     return matrix
+
+
+def _squares(rows: Any) -> np.ndarray:
+    return np.asarray((rows.power(2) if sparse.issparse(rows) else rows**2).sum(axis=1)).ravel()
+
+
+def _products_with(columns: Any) -> Callable[[Any], np.ndarray]:
+    if not sparse.issparse(columns):
+        return lambda rows: rows @ columns.T
+    # The commonest features make nearly all the work, so they go to BLAS.
+    common, rare = np.split(np.argsort(-columns.getnnz(axis=0)), [DENSE_FEATURES])
+    head, tail = columns[:, common].toarray().T, columns[:, rare].T.tocsr()
+    return lambda rows: rows[:, common].toarray() @ head + (rows[:, rare] @ tail).toarray()

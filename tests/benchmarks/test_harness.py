@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn import datasets, preprocessing
+from scipy import sparse
+from sklearn import datasets, metrics, preprocessing
 
-from benchmarks import contenders, figures, page, scorer
+from benchmarks import contenders, figures, kernel, page, scorer
 from benchmarks.bench import OURS, Bench, read_results
 from benchmarks.data import Data
 from benchmarks.problem import Problem, Solution
@@ -40,6 +41,13 @@ def test_judge_accepts_a_solution_and_refuses_another_problems(machine):
     assert scores["right"]["objective"] > scores["wrong"]["objective"]
     if machine != "OneClassSVM":
         assert scores["right"]["score"] == pytest.approx(models["right"].score(X[1::2], y[1::2]))
+
+
+@pytest.mark.parametrize("width", [5, 2000])
+def test_sparse_kernel_values(width):
+    X = sparse.random(20, width, density=0.3, format="csr", random_state=0)
+    values = kernel.against(X[:7], {"kernel": "rbf", "gamma": 0.01})(X)
+    np.testing.assert_allclose(values, metrics.pairwise.rbf_kernel(X, X[:7], gamma=0.01))
 
 
 def test_a_slow_peer_is_stopped_and_an_absent_one_is_missing(tmp_path):

@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 
-from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM, plot
+from widemargin import SVC, SVCCV, SVR, NuSVC, NuSVR, OneClassSVM, plot
 from widemargin.plot.subject import Subject
 
 MOONS = datasets.make_moons(80, noise=0.25, random_state=0)
@@ -146,6 +146,15 @@ def test_heat_map_holds_each_score_and_frames_the_best(ax):
         )
     column, row = map(round, ax.patches[0].get_center())
     assert {"C": across[column], "gamma": up[row]} == {k: str(v) for k, v in search.best_params_.items()}
+
+
+def test_our_own_search_can_be_drawn_as_a_model_and_as_a_search(ax):
+    search = SVCCV().fit(*MOONS)
+    plot.boundary(search, *MOONS, ax=ax.inset_axes((0, 0, 1, 1)))
+    plot.search(search, ax=ax)
+    column, row = map(round, ax.patches[0].get_center())
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("C", "gamma")
+    assert ax.images[0].get_array()[row, column] == search.best_score_
 
 
 def test_heat_map_takes_the_best_over_other_parameters_and_leaves_holes(ax):
