@@ -34,12 +34,18 @@ def padded(count: int) -> int:
     return -(-count // MOST_LANES) * MOST_LANES
 
 
-def aligned_zeros(count: int, dtype: Any) -> Any:
+def aligned_empty(count: int, dtype: Any) -> Any:
     """A flat array that starts on a cache line."""
     size = np.dtype(dtype).itemsize
-    memory = np.zeros(count + 64 // size, dtype)
+    memory = np.empty(count + 64 // size, dtype)
     skip = -memory.ctypes.data % 64 // size
     return memory[skip : skip + count]
+
+
+def aligned_zeros(count: int, dtype: Any) -> Any:
+    array = aligned_empty(count, dtype)
+    array[:] = 0
+    return array
 
 
 class Vector(types.Type):

@@ -10,6 +10,8 @@ from widemargin.runtime.compiling import compiled, internal
 from widemargin.solvers.problem import OWN_MARGIN, Floats, Problem
 
 ROUNDOFF = 2.0**-53
+ROUNDOFF_32 = 2.0**-24
+CHEAP_RECOMPUTATION = 2e6  # cycles that are always worth spending on exact objectives
 
 
 class Assessment(NamedTuple):
@@ -61,6 +63,17 @@ def tolerance(tol: float, scale: float, bias: float, second_bias: float, two_sum
     if scale == OWN_MARGIN:
         scale = abs(second_bias - bias) / 2 if two_sums else abs(bias)
     return tol * min(1.0, scale) / (2 if two_sums else 1)
+
+
+@register_jitable
+def aim(tol: float, scale: float, ends: Floats, two_sums: bool, noise: float) -> float:
+    """The violation to steer for: under the tolerance by the residuals' noise, but never into the noise.
+
+    `ends` holds each sum's `extremes`.
+    """
+    biases = middle(float(ends[0, 0]), float(ends[0, 1])), middle(float(ends[1, 0]), float(ends[1, 1]))
+    limit = tolerance(tol, scale, biases[0], biases[1], two_sums)
+    return max(max(0.98 * limit - 2 * noise, limit / 2), noise)
 
 
 @compiled
@@ -137,3 +150,14 @@ def assess(problem: Problem, beta: Floats, residual: Floats) -> Assessment:
         elif hard:
             primal = np.inf
     return Assessment(violation, first_bias, bias, primal, dual, squared_norm)
+
+
+@compiled
+def spoils_objectives(problem: Problem, beta: Floats, residual: Floats, noise: float, tol: float) -> bool:
+    """Whether this much noise in the support vectors' residuals would show in the objectives' first six digits,
+    or beside the gap that `tol` leaves."""
+    dual = squares = 0.0
+    for i in range(len(beta)):
+        dual += beta[i] * (problem.target[i] + residual[i]) / 2 - problem.epsilon * abs(beta[i])
+        squares += beta[i] * beta[i]
+    return noise * math.sqrt(squares) > 2e-3 * min(tol, 1e-3) * abs(dual)

@@ -6,191 +6,180 @@ from collections.abc import Callable
 
 import numpy as np
 
-from widemargin.solvers.active_set import active_set, empty_free_set
-from widemargin.solvers.conditions import ROUNDOFF, middle, tolerance
+from widemargin.solvers.block_solver import BlockSolver
+from widemargin.solvers.conditions import CHEAP_RECOMPUTATION, ROUNDOFF, aim, tolerance
 from widemargin.solvers.control import Control
+from widemargin.solvers.ledger import Ledger
+from widemargin.solvers.line_cache import COST_WORTH_CACHING
 from widemargin.solvers.problem import Floats, Problem, Solution, Status, Unbounded
-from widemargin.solvers.smo import smo, smo_table
-from widemargin.solvers.tune import T
-from widemargin.solvers.workspace import LARGEST_BLOCK, Block, Ledger, Workspace, restricted
+from widemargin.solvers.workspace import LARGEST_BLOCK, Workspace
 
-_ROUNDOFF_32 = 2.0**-24
-_STEPS_PER_MEMBER = 50  # a block that needs more has beaten SMO
-_PAUSE = 1e8  # cycles between chances for Ctrl-C
+_BLOCK = 1024
+_MOST_FRESH = 512  # violators that join a block
+_FEWEST_FRESH = 96
+_FEWEST_THINNED = 4000
+_SKETCH_VIOLATION = 1.5  # in margins
+_FEWEST_NARROWED = 600
+_NARROWED_SHARE = 0.6  # a view that would keep more isn't worth making
+_NARROWED_REDUCTION = 0.03  # of the violation, after which the other variables get another look
+_CRAWLING = 300  # SMO steps for each support vector; tens are usual
 
 
 class Descent:
     """One problem on its way to the optimum.
 
     It steers by float32 kernel values, checks the result in float64, and goes on from the corrected
-    residuals. It turns to float64 throughout when that stops helping, and to Newton steps when SMO has
-    spent what they would cost.
+    residuals. It turns to float64 throughout when that stops helping, and to Newton steps when SMO
+    crawls and has spent what they would cost.
     """
 
     def __init__(
         self, problem: Problem, ledger: Ledger, control: Control, on_progress: Callable[[float], None]
     ) -> None:
         self.problem, self.ledger, self.control, self.on_progress = problem, ledger, control, on_progress
-        self.steps = self.struggles = 0
-        self.entries = 0
+        self.two_sums = problem.split < len(problem.rows)
+        self.is_hard = bool(np.isinf(problem.upper).any() or np.isinf(problem.lower).any())
+        self.span = float(np.abs(problem.target).max()) or ledger.magnitude * float(problem.upper.max())
         self.newton = self.to_the_floor = False
         self.stop: Status | None = None
-        self.drift = 0.0  # Σ‖change‖² since the last check: rounding errors grow with its root
-        self.travel = 0.0  # the same since the start
-        self.floor = 0.0
+        self.floor = 0.0  # of the violation, set by float64's rounding
+        self.support = 0  # the most support vectors seen in a view
         self.debt = 0.0  # kernel values that the wider views are owed
         self.best, self.best_at, self.next_review = math.inf, 0.0, 3e7
         self.began = time.monotonic()
-        diagonal = np.abs(ledger.gram.diagonal[problem.rows])
-        self.magnitude = math.sqrt(diagonal.max()) * math.sqrt(diagonal.mean())
-        self.span = float(np.abs(problem.target).max()) or 1.0
-        self.hard = bool(np.isinf(problem.upper).any())
-        self.table = smo_table(0, np.float32)
 
     def run(self, start: Floats, steps: int = 0, exactly: bool = False) -> Solution:
         """Solve from a feasible point. With `exactly`, go as far as float64 allows whatever the tolerance."""
         ledger, problem = self.ledger, self.problem
-        self.steps, self.newton, self.to_the_floor = steps, exactly, exactly
-        ledger.precise = exactly or self.hard or ledger.gram.fast is ledger.gram.exact
+        self.blocks = BlockSolver(ledger, self.control, steps)
+        self.newton = self.to_the_floor = exactly
+        ledger.precise = exactly or self.is_hard
         workspace = Workspace.start(problem, start, ledger)
-        self.drift = self.travel = float(start @ start) if not ledger.precise else 0.0
-        last, failures = math.inf, 0
+        if not (exactly or self.is_hard or start.any()):
+            self.sketch(workspace)
+        lowest, failures = math.inf, 0
         while True:
-            self.descend(workspace, 0.0, 0)
-            rough = not ledger.precise and self.noise(self.drift) > 0.05 * self.span
-            ledger.precise |= rough or self.newton or failures >= 2
-            self.check(workspace, everything=ledger.precise and self.checked_roughly)
+            self.descend(workspace)
+            self.newton |= failures >= 4
+            self.check(workspace, distrust=failures >= 2)
             found, self.floor = workspace.assess()
-            goal = tolerance(self.control.tol, problem.scale, found.bias, found.second_bias, self.two_sums)
-            if self.hard and not self.floor < 0.01 * self.span:
+            if self.is_hard and not self.floor < 0.01 * self.span:
                 raise Unbounded(problem.rows, workspace.beta)
+            goal = tolerance(self.control.tol, problem.scale, found.bias, found.second_bias, self.two_sums)
+            failures += not found.violation < lowest / 2
+            lowest = min(lowest, found.violation)
+            at_floor = not ledger.is_rough and found.violation <= 4 * self.floor and self.floor > goal / 2
             if found.violation + self.floor <= goal:
-                return Solution(workspace.beta, workspace.residual, Status.OPTIMAL, self.steps)
-            failures += not found.violation < last / 2
-            last = min(last, found.violation)
-            at_floor = ledger.precise and found.violation <= 4 * self.floor and self.floor > goal / 2
-            if self.stop is not None or at_floor or failures > 8:
-                status = Status.STALLED if self.stop is None else self.stop
-                return Solution(workspace.beta, workspace.residual, status, self.steps)
+                self.stop = Status.OPTIMAL
+            elif self.stop is None and (at_floor or failures > 8):
+                self.stop = Status.STALLED
+            if self.stop is not None:
+                return Solution(workspace.beta, workspace.residual, self.stop, self.blocks.steps)
 
-    checked_roughly = True
+    def sketch(self, workspace: Workspace) -> None:
+        """Get the rough shape from a quarter of the rows, so that most of the rest can be set aside at once."""
+        if workspace.size > _FEWEST_THINNED and self.control.shrinking and not workspace.is_cached:
+            inner = workspace.thin(0.25)
+            self.sketch(inner)
+            self.descend(inner, _SKETCH_VIOLATION * min(1.0, self.problem.scale))
+            workspace.absorb(inner)
 
-    @property
-    def two_sums(self) -> bool:
-        return self.problem.split < len(self.problem.rows)
-
-    def noise(self, squared_distance: float) -> float:
-        """The usual error of a residual after moving this far."""
-        roundoff = ROUNDOFF if self.ledger.precise else _ROUNDOFF_32
-        return 2 * roundoff * self.magnitude * math.sqrt(squared_distance)
-
-    def check(self, workspace: Workspace, everything: bool) -> None:
-        """Recompute in float64 the residuals that decide the violation."""
-        noise, gram = self.noise(self.travel), self.ledger.gram
-        # The objectives also depend on the bounded support vectors' residuals.
-        cheap = np.count_nonzero(workspace.beta) ** 2 * gram.exact.cost < 4e6
-        error = math.inf if everything and gram.fast is not gram.exact else 4 * gram.roughness * noise
-        workspace.recompute(error, cheap or noise > 10 * self.control.tol)
-        self.drift, self.checked_roughly = 0.0, not self.ledger.precise
-
-    def goal(self, workspace: Workspace) -> float:
-        """The violation to aim for: under the tolerance by the noise, but never into the noise."""
-        first, second = workspace.ends.tolist()
-        aim = tolerance(self.control.tol, self.problem.scale, middle(*first), middle(*second), self.two_sums)
-        noise = max(self.noise(self.drift), self.floor, 4 * ROUNDOFF * self.span)
-        return noise if self.to_the_floor else max(0.98 * aim - 2 * noise, aim / 2, noise)
-
-    def descend(self, workspace: Workspace, enough: float, depth: int) -> None:
+    def descend(self, workspace: Workspace, enough: float = 0.0) -> None:
         """Lower the violation among the variables in view to the goal, or to `enough`."""
-        rounds, was_newton = 0, self.newton
+        newton, wait = self.newton, 2
         while True:
-            if self.newton:
-                most = self.largest_block()
-                workspace.choose_free(most * 3 // 4)
-                violation = workspace.choose(
-                    most * 3 // 4, min(most // 4, max(512, workspace.count_free() // 3))
-                )
-            else:
-                violation = workspace.choose(T.keep, T.fresh)
+            violation = workspace.choose(*self.block_shape(workspace))
             goal = max(self.goal(workspace), enough)
-            if (
-                not violation > goal
-                or self.must_stop(workspace, violation, goal, depth)
-                or self.newton != was_newton
-            ):
+            if not violation > goal or self.must_stop(workspace, violation, goal) or self.newton != newton:
                 return
-            rounds += 1
-            if (
-                self.control.shrinking
-                and rounds % T.every == 0
-                and workspace.size > T.smallest
-                and not self.newton
-                and not workspace.caches
-            ):
-                inner = workspace.narrow(T.reach, T.most)
-                if inner is not None:
-                    owed = (workspace.size - inner.size) * inner.size / 2
-                    self.debt += owed
-                    self.descend(inner, max(enough, violation * T.deep), depth + 1)
-                    workspace.absorb(inner)
-                    self.debt -= owed
-                    rounds = T.every - 1 if inner.size < 0 else 0
+            wait -= 1
+            if wait == 0:
+                progressed = self.descend_narrowed(workspace, violation, enough)
+                wait = 1 if progressed else 2
+                if progressed is not None:
                     continue
             block = workspace.block()
-            values = self.solve_exactly(block, goal) if self.newton else self.improve(block, violation, goal)
-            moved, distance = workspace.apply(block, values)
-            self.drift += distance
-            self.travel += distance
-            if not moved:
+            values = (
+                self.blocks.exactly(block, goal) if newton else self.blocks.roughly(block, violation, goal)
+            )
+            if not workspace.apply(block, values):
                 return
 
-    def improve(self, block: Block, violation: float, goal: float) -> Floats:
-        size = len(block.members)
-        if self.table.shape[1] < size or self.table.dtype != block.gram.dtype:
-            self.table = smo_table(size, block.gram.dtype)
-        values, allowed = np.empty(size), _STEPS_PER_MEMBER * size
-        limit = min(allowed, self.control.max_steps - self.steps)
-        steps = smo(*block, violation, max(goal / 2, violation * T.inner), limit, values, self.table)
-        self.steps += steps
-        self.struggles += steps == allowed
-        self.ledger.work += steps * (size / 2 + 150)
-        return values
+    def descend_narrowed(self, workspace: Workspace, violation: float, enough: float) -> bool | None:
+        """Shrinking: work on the variables near violation alone. Return whether any moved, or None if untried."""
+        if (
+            not self.control.shrinking
+            or self.newton
+            or workspace.size <= _FEWEST_NARROWED
+            or workspace.is_cached
+        ):
+            return None
+        # A few outliers can make the violation large, while rows a whole margin away are still safe.
+        reach = 0.5 if self.problem.scale < 0 else min(0.5, self.problem.scale / violation)
+        inner = workspace.narrow(reach, _NARROWED_SHARE)
+        if inner is None:
+            return None
+        steps, owed = self.blocks.steps, (workspace.size - inner.size) * min(inner.size, self.support) / 2
+        self.debt += owed
+        self.descend(inner, max(enough, violation * _NARROWED_REDUCTION))
+        self.debt -= owed
+        workspace.absorb(inner)
+        return self.blocks.steps > steps
 
-    def solve_exactly(self, block: Block, goal: float) -> Floats:
-        order = np.argsort(block.members)
-        members = block.members[order]
-        gram = np.ascontiguousarray(block.gram[np.ix_(order, order)])
-        state = restricted(block.problem, members), block.beta[members], block.residual[members], gram
-        free, finished, limit = empty_free_set(len(members)), False, self.steps + 50 * len(members)
-        while not finished and self.steps < limit and self.control.stop_reason(self.steps) is None:
-            allowed = min(limit, self.control.max_steps) - self.steps
-            steps, finished = active_set(*state, self.ledger.gram.diagonal, goal / 2, allowed, _PAUSE, free)
-            self.steps += steps
-            self.ledger.work += _PAUSE / 10 if finished else _PAUSE
-        values = np.empty(len(members))
-        values[order] = state[1]
-        return values
+    def block_shape(self, workspace: Workspace) -> tuple[int, int, bool]:
+        """The block's size at most, how many violators may join, and whether all free variables stay."""
+        if self.newton:
+            most = self.largest_exact_block()
+            return most, min(most // 4, max(512, workspace.count_free() // 3)), True
+        if self.support < 4 * _MOST_FRESH:
+            self.support = max(self.support, workspace.count_support())
+        # Where kernel values are dear, few are spent on violators that their neighbours' moves would cure.
+        dear = self.ledger.tiles.cost >= COST_WORTH_CACHING
+        return _BLOCK, min(_MOST_FRESH, max(_FEWEST_FRESH, self.support // 4)) if dear else _MOST_FRESH, False
 
-    def largest_block(self) -> int:
+    def largest_exact_block(self) -> int:
         """Newton steps keep three square matrices, within the cache's size."""
         return max(1024, min(LARGEST_BLOCK, math.isqrt(self.control.cache_bytes // 24)))
 
-    def must_stop(self, workspace: Workspace, violation: float, goal: float, depth: int) -> bool:
-        """Whether a limit is reached. Now and then, also review whether the method still suits."""
+    def goal(self, workspace: Workspace) -> float:
+        noise = max(self.ledger.noise(self.ledger.drift), self.floor, 4 * ROUNDOFF * self.span)
+        tol = 0.0 if self.to_the_floor else self.control.tol
+        return float(aim(tol, self.problem.scale, workspace.ends, self.two_sums, noise))
+
+    def check(self, workspace: Workspace, distrust: bool) -> None:
+        """Recompute in float64 the residuals that decide the violation, and give up float32 if it is time."""
+        ledger, noise = self.ledger, self.ledger.noise(self.ledger.travel)
+        error = 4 * ledger.gram.roughness * noise  # generous, and tested by the recomputation
+        if self.stop is not None:
+            workspace.recompute(error, reach=-0.5, with_support=False)  # the extremes alone
+            return
+        if ledger.is_rough and (distrust or self.newton or ledger.noise(ledger.drift) > 0.05 * self.span):
+            ledger.precise, error = True, math.inf
+        # The objectives also depend on the residuals of support vectors at their bounds.
+        cheap = (
+            workspace.count_support() ** 2 * ledger.gram.exact.cost < CHEAP_RECOMPUTATION + ledger.work / 20
+        )
+        workspace.recompute(
+            error, reach=0.5, with_support=cheap or workspace.spoils_objectives(noise, self.control.tol)
+        )
+
+    def must_stop(self, workspace: Workspace, violation: float, goal: float) -> bool:
         work = self.ledger.work
         if violation < self.best / 2:
             self.best, self.best_at = violation, work
-            self.on_progress(max(0.0, min(1.0, 1 - math.log(violation / goal) / math.log(4000))))
-        owed = (time.monotonic() - self.began) * min(0.5, self.debt * self.ledger.tiles.cost / work)
-        self.stop = self.stop or self.control.stop_reason(self.steps, owed)
         if work > self.next_review:
-            self.next_review = 1.2 * work
-            free, count = workspace.count_free(), len(self.problem.rows)
-            self.entries = max(self.entries, np.count_nonzero(workspace.beta), 1)
-            affordable = free < self.largest_block() * 0.7 and work > 2e8 + 2 * free**3
-            self.newton = (
-                self.newton or (affordable and self.steps > T.crawl * self.entries) or self.struggles > 30
-            )
-            if work > 20 * self.best_at + 2e11 + 200 * count**2 * self.ledger.tiles.cost:
-                self.stop = Status.STALLED
+            self.review(workspace)
+        self.on_progress(max(0.0, 1 - math.log(max(1.0, self.best / max(goal, 1e-300))) / 9))
+        wind_up = (time.monotonic() - self.began) * min(0.5, self.debt * self.ledger.tiles.cost / work)
+        self.stop = self.stop or self.control.stop_reason(self.blocks.steps, wind_up)
         return self.stop is not None
+
+    def review(self, workspace: Workspace) -> None:
+        """Turn to Newton steps if they now look cheaper, or give up if the violation no longer falls."""
+        work, free = self.ledger.work, workspace.count_free()
+        self.next_review, self.support = 1.2 * work, max(self.support, workspace.count_support())
+        affordable = free < 0.7 * self.largest_exact_block() and work > 2e8 + 2 * free**3
+        crawls = self.blocks.steps > _CRAWLING * self.support or (self.is_hard and work > 20 * self.best_at)
+        self.newton |= (affordable and crawls) or self.blocks.defeats > 30
+        if work > 20 * self.best_at + 2e11 + 200 * len(self.problem.rows) ** 2 * self.ledger.tiles.cost:
+            self.stop = Status.STALLED

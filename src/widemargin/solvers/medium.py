@@ -12,18 +12,19 @@ import numpy as np
 from widemargin.kernels.gram import Gram
 from widemargin.kernels.sweep import Array, Formula, Rows, Scratch, Weights, sweep
 from widemargin.kernels.tiles import CompiledTiles
-from widemargin.runtime.compiling import compiled
-from widemargin.runtime.vectors import MOST_LANES, aligned_zeros, padded
-from widemargin.solvers.conditions import middle, tolerance
+from widemargin.runtime.compiling import compiled, internal
+from widemargin.runtime.vectors import MOST_LANES, aligned_empty, aligned_zeros, padded
+from widemargin.solvers.conditions import CHEAP_RECOMPUTATION, ROUNDOFF_32, aim, spoils_objectives
 from widemargin.solvers.lines import Lines, commit, gather, reserve, subtract_lines
 from widemargin.solvers.outcome import Outcome, problem_at, record
-from widemargin.solvers.problem import Batch, Floats, Indices
+from widemargin.solvers.problem import Batch, Floats, Indices, Problem
 from widemargin.solvers.selection import Selection, choose, empty_selection, find_near
-from widemargin.solvers.smo import smo, smo_table
-from widemargin.solvers.tune import T
+from widemargin.solvers.smo import INNER_REDUCTION, STEPS_PER_MEMBER, smo, smo_table
 
 _BUDGET = 2e8  # cycles for one problem
 _BLOCK = 448
+_FEWEST_FRESH = 24
+_MOST_CHECKS = 4
 
 
 class _Operand(NamedTuple):
@@ -32,16 +33,25 @@ class _Operand(NamedTuple):
     scratch: Scratch
 
 
-class _Bench(NamedTuple):
-    """One thread's working memory."""
+class _Lists(NamedTuple):
+    """Working arrays, each with room for every variable."""
 
+    variables: Indices
+    rows: Indices
+    sources: Indices
+    coefficients: Floats
+    weights: Weights  # one sum of the coefficients
+    sums: Floats
+
+
+class _Bench(NamedTuple):
     memory: Array  # for the lines
     slots: Indices
     selection: Selection
     gram: Array
     table: Array
-    indices: Indices
-    numbers: Floats
+    changes: Floats
+    residual: Floats
 
 
 def suits(gram: Gram, size: int, cache_bytes: int) -> bool:
@@ -51,22 +61,18 @@ def suits(gram: Gram, size: int, cache_bytes: int) -> bool:
 
 
 class MediumSolver:
-    """For one thread, and problems of up to `size` variables."""
+    """One thread's working memory, for problems of up to `size` variables."""
 
     def __init__(self, gram: Gram, size: int) -> None:
-        self.gram, width = gram, padded(size)
-        memory = np.empty(size * width + 16, np.float32)
-        indices = np.zeros((5, width + _BLOCK), np.int64)
-        indices[4] = np.arange(indices.shape[1])
-        self.bench = _Bench(
-            memory[-memory.ctypes.data % 64 // 4 :],
-            np.empty(size, np.int64),
-            empty_selection(size, _BLOCK),
-            aligned_zeros(_BLOCK * _BLOCK, np.float32).reshape(_BLOCK, _BLOCK),
-            smo_table(_BLOCK, np.float32),
-            indices,
-            np.zeros((4, width + _BLOCK)),
-        )
+        self.gram, room = gram, padded(max(size, _BLOCK) + 1)
+        variables, rows, sources, slots = np.zeros((4, room), np.int64)
+        coefficients, changes, residual = np.zeros((3, room))
+        weights = Weights(np.zeros(2, np.int64), np.arange(room), coefficients)
+        self.lists = _Lists(variables, rows, sources, coefficients, weights, np.zeros((1, room)))
+        memory = aligned_empty(size * padded(size), np.float32)
+        block = aligned_zeros(_BLOCK * _BLOCK, np.float32).reshape(_BLOCK, _BLOCK)
+        selection, table = empty_selection(size, _BLOCK), smo_table(_BLOCK, np.float32)
+        self.bench = _Bench(memory, slots, selection, block, table, changes, residual)
 
     def solve(self, batch: Batch, which: range, tol: float, max_steps: int, outcome: Outcome) -> None:
         gram = self.gram
@@ -74,8 +80,31 @@ class MediumSolver:
         fast, exact = (
             _Operand(tiles.formula, tiles.right, tiles.scratch()) for tiles in (gram.fast, gram.exact)
         )
-        limits = gram.roughness, tol, max_steps, T.mkeep, T.mfresh, T.minner
-        _solve(batch, which.start, which.stop, fast, exact, gram.diagonal, *limits, outcome, self.bench)
+        kernel = fast, exact, gram.diagonal, gram.roughness, CHEAP_RECOMPUTATION / gram.exact.cost
+        _solve(batch, which.start, which.stop, *kernel, tol, max_steps, outcome, self.bench, self.lists)
+
+
+@internal
+def _recompute(
+    problem: Problem, beta: Floats, residual: Floats, near: int, exact: _Operand, lists: _Lists
+) -> tuple[float, int]:
+    """Recompute in float64 the first `near` listed residuals. Return the largest correction and the values spent."""
+    variables, rows, sources, coefficients, weights, sums = lists
+    vectors = zero = near - near  # not the literal, for which callees would be compiled again
+    for i in range(len(beta)):
+        sources[vectors], coefficients[vectors] = problem.rows[i], beta[i]
+        vectors += beta[i] != 0
+    for k in range(near):
+        rows[k], sums[0, k] = problem.rows[variables[k]], 0.0
+    weights.starts[1] = vectors
+    formula, data, scratch = exact
+    sweep(formula, data, rows[:near], data, sources[:vectors], weights, sums, sums[:0], zero, near, scratch)
+    correction = 0.0
+    for k in range(near):
+        i = variables[k]
+        recomputed = problem.target[i] - sums[0, k]
+        correction, residual[i] = max(correction, abs(recomputed - residual[i])), recomputed
+    return correction, near * vectors
 
 
 @compiled
@@ -87,125 +116,73 @@ def _solve(
     exact: _Operand,
     diagonal: Floats,
     roughness: float,
+    cheap_values: float,
     tol: float,
     max_steps: int,
-    keep: int,
-    fresh0: int,
-    inner: float,
     outcome: Outcome,
     bench: _Bench,
+    lists: _Lists,
 ) -> None:
-    memory, slots, selection, gram, table, indices, numbers = bench
-    found, sources, near_rows, starts, counting = indices[0], indices[1], indices[2], indices[3], indices[4]
-    values, changes, sums = numbers[0], numbers[1], numbers[3:]
-    members, ends, zero = selection.members, selection.ends, first - first
+    memory, slots, selection, gram, table, changes, _ = bench
+    listed, _, sources, values, weights, sums = lists
+    formula, data, scratch = fast
+    zero = first - first
     for index in range(first, last):
         problem, beta, final_residual = problem_at(batch, outcome, index)
         count, rows = len(beta), problem.rows
-        residual, two_sums, width = (
-            numbers[2][:count],
-            problem.split < count,
-            -(-count // MOST_LANES) * MOST_LANES,
-        )
+        residual, width = bench.residual[:count], -(-count // MOST_LANES) * MOST_LANES
         lines = Lines(memory[: count * width].reshape((count, width)), slots)
-        size = used = steps = evaluations = moved = zero
+        size = used = steps = evaluations = moved = checks = zero
         travel = magnitude = drift = spent = violation = goal = 0.0
-        for i in range(count):
+        for i in range(count):  # the start counts as the first move
             slots[i], residual[i], magnitude = -1, problem.target[i], max(magnitude, diagonal[rows[i]])
-            found[moved], changes[moved], drift = i, beta[i], drift + beta[i] * beta[i]
+            listed[moved], changes[moved], drift = i, beta[i], drift + beta[i] * beta[i]
             moved += beta[i] != 0
-        starting, checks, fresh = True, 0, fresh0
         while True:
-            wanted = found[:moved] if starting else members[:size]
-            new = reserve(lines, used, wanted, rows, sources)
+            members = selection.members[:size] if size else listed[:moved]
+            new = reserve(lines, used, members, rows, sources)
             if new:
                 block = lines.values[used : used + new]
-                weights = Weights(starts, starts, values)
                 sweep(
-                    fast.formula,
-                    fast.rows,
-                    rows,
-                    fast.rows,
-                    sources[:new],
-                    weights,
-                    sums[:0],
-                    block,
-                    zero,
-                    width,
-                    fast.scratch,
+                    formula, data, rows, data, sources[:new], weights, sums[:0], block, zero, width, scratch
                 )
                 used, evaluations = used + new, evaluations + new * count
-            if not starting:
-                gather(lines.values, slots, wanted, gram)
-                limit = min(max_steps - steps, 50 * size)
-                more = smo(
-                    problem,
-                    beta,
-                    residual,
-                    wanted,
-                    gram,
-                    violation,
-                    max(goal / 2, violation * inner),
-                    limit,
-                    values,
-                    table,
+            if size:
+                gather(lines.values, slots, members, gram)
+                inner, limit = (
+                    max(goal / 2, violation * INNER_REDUCTION),
+                    min(max_steps - steps, STEPS_PER_MEMBER * size),
                 )
-                moved, distance = commit(wanted, values, beta, found, changes)
+                more = smo(problem, beta, residual, members, gram, violation, inner, limit, values, table)
+                moved, distance = commit(members, values, beta, listed, changes)
                 steps, drift = steps + more, drift + distance
-                spent += more * (size / 2 + 150) + size * size + moved * count / 4
-                fresh = min(_BLOCK - keep, max(fresh0, used // 4))
+                spent += more * (size / 2 + 150) + size * size + moved * count / 4 if moved else _BUDGET
             for k in range(moved):
-                found[k] = slots[found[k]]
-            subtract_lines(lines.values, found[:moved], changes[:moved], residual, zero, count)
+                listed[k] = slots[listed[k]]
+            subtract_lines(lines.values, listed[:moved], changes[:moved], residual, zero, count)
 
-            size, violation = choose(problem, beta, residual, selection, size, keep, fresh)
-            noise = 2.0**-23 * magnitude * math.sqrt(drift)
-            aim = tolerance(
-                tol, problem.scale, middle(ends[0, 0], ends[0, 1]), middle(ends[1, 0], ends[1, 1]), two_sums
-            )
-            goal = max(max(0.98 * aim - 2 * noise, aim / 2), noise)
-            spent_out = steps >= max_steps or spent > _BUDGET or not (moved or starting)
-            starting = False
-            if violation > goal and not spent_out:
+            most, fresh = len(selection.members), max(_FEWEST_FRESH, used // 4)
+            size, violation = choose(problem, beta, residual, selection, size, most, fresh)
+            unit = 2 * ROUNDOFF_32 * magnitude
+            goal = aim(tol, problem.scale, selection.ends, problem.split < count, unit * math.sqrt(drift))
+            exhausted = steps >= max_steps or spent >= _BUDGET
+            if violation > goal and not exhausted:
                 continue
 
-            # Recompute in float64 the residuals that decide the violation, and those of the support.
-            travel, drift, checks, vectors = travel + drift, 0.0, checks + 1, zero
-            error = 2.0**-21 * roughness * magnitude * math.sqrt(travel)
-            near = find_near(problem, beta, residual, ends, 0.5, 2 * error, found)
-            for k in range(near):
-                near_rows[k] = rows[found[k]]
-            for i in range(count):
-                sources[vectors], values[vectors], sums[0, i] = rows[i], beta[i], 0.0
-                vectors += beta[i] != 0
-            starts[1] = vectors
-            weights = Weights(starts, counting, values)
-            sweep(
-                exact.formula,
-                exact.rows,
-                near_rows[:near],
-                exact.rows,
-                sources[:vectors],
-                weights,
-                sums,
-                sums[:0],
-                zero,
-                near,
-                exact.scratch,
+            travel, drift, checks = travel + drift, 0.0, checks + 1
+            noise = unit * math.sqrt(travel)
+            with_support = used * used < cheap_values or spoils_objectives(
+                problem, beta, residual, noise, tol
             )
-            correction, evaluations = 0.0, evaluations + near * vectors
-            for k in range(near):
-                recomputed = problem.target[found[k]] - sums[0, k]
-                correction, residual[found[k]] = (
-                    max(correction, abs(recomputed - residual[found[k]])),
-                    recomputed,
-                )
-            size, violation = choose(problem, beta, residual, selection, size, keep, fresh)
-            trusted = correction <= error / 2 + 1e-12 * aim
+            error = 4 * roughness * noise
+            near = find_near(problem, beta, residual, selection.ends, 0.5, 2 * error, with_support, listed)
+            correction, values_spent = _recompute(problem, beta, residual, near, exact, lists)
+            evaluations, trusted = evaluations + values_spent, correction <= error / 2 + 1e-12 * goal
+            size, violation = choose(problem, beta, residual, selection, size, most, fresh)
             optimal = record(
                 outcome, index, problem, beta, residual, diagonal, tol if trusted else 0.0, steps
             )
-            if optimal or spent_out or checks == 4 or not trusted or violation == 0:
+            if optimal or exhausted or checks == _MOST_CHECKS or not trusted or violation == 0:
                 break
         outcome.evaluations[index] = evaluations
         for i in range(count):

@@ -27,7 +27,7 @@ def empty_selection(count: int, block_size: int) -> Selection:
 def _best(scores: Floats, count: int, floor: float, keys: Floats, out: Indices) -> int:
     """Put the places of the highest scores above `floor` in `out`, as many as fit. Return how many."""
     room, found, step = len(out), 0, lanes(scores)
-    for first in range(0, count, step):
+    for first in range(0, count if room else 0, step):
         if not largest(load(scores, first)) > floor:
             continue
         for i in range(first, first + step):
@@ -54,20 +54,22 @@ def _best(scores: Floats, count: int, floor: float, keys: Floats, out: Indices) 
 
 @compiled
 def choose(
-    problem: Problem, beta: Floats, residual: Floats, selection: Selection, size: int, keep: int, fresh: int
+    problem: Problem, beta: Floats, residual: Floats, selection: Selection, size: int, most: int, fresh: int
 ) -> tuple[int, float]:
-    """Replace the block of `size` by up to `fresh` worst violators and `keep` of its own, free ones first.
+    """Replace the block of `size` by its own newest free variables and up to `fresh` worst violators.
 
-    Return the new size and the KKT violation.
+    Violators get at least a quarter of the `most` places. Return the new size and the KKT violation.
     """
     members, previous, ends, scores, keys = selection
     lower, upper, epsilon, split = problem.lower, problem.upper, problem.epsilon, problem.split
-    kept = 0
-    for wanted in range(2):
+    kept, keep = 0, most - min(fresh, most // 4)
+    for bounded in range(2):
         for k in range(size):
             i = members[k]
-            if kept < keep and (beta[i] != 0 and lower[i] < beta[i] < upper[i]) != wanted:
+            if kept < keep and (beta[i] != 0 and lower[i] < beta[i] < upper[i]) != bounded:
                 previous[kept], kept = i, kept + 1
+        keep = min(keep, fresh or most)  # those that just reached a bound often leave it again
+    fresh = min(fresh, most - kept)
 
     sums, step = 1 if split == len(beta) else 2, lanes(scores)
     size, violation = 0, 0.0
@@ -104,7 +106,14 @@ def choose(
 
 @compiled
 def find_near(
-    problem: Problem, beta: Floats, residual: Floats, ends: Floats, reach: float, slack: float, out: Indices
+    problem: Problem,
+    beta: Floats,
+    residual: Floats,
+    ends: Floats,
+    reach: float,
+    slack: float,
+    with_support: bool,
+    out: Indices,
 ) -> int:
     """List the variables that score within reach × violation + slack of the bias, or beyond it."""
     found = 0
@@ -116,5 +125,6 @@ def find_near(
             rise = item(residual, i) + rise_offset(item(beta, i), item(problem.upper, i), problem.epsilon)
             fall = item(residual, i) + fall_offset(item(beta, i), item(problem.lower, i), problem.epsilon)
             out[found] = i
-            found += ((rise >= rise_cut) & (rise > -np.inf)) | ((fall <= fall_cut) & (fall < np.inf))
+            is_near = ((rise >= rise_cut) & (rise > -np.inf)) | ((fall <= fall_cut) & (fall < np.inf))
+            found += is_near | (with_support & (item(beta, i) != 0))
     return found

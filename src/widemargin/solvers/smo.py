@@ -23,6 +23,9 @@ from widemargin.runtime.vectors import (
 from widemargin.solvers.conditions import fall_offset, moved_within, rise_offset
 from widemargin.solvers.problem import Floats, Indices, Problem
 
+INNER_REDUCTION = 0.15  # solving a block further is wasted, since other variables will move
+STEPS_PER_MEMBER = 50  # a block that needs more has beaten the method
+
 # The lines of the working table. Rising and falling scores have a line for each sum.
 _CHANGE, _DIAGONAL, _RISING, _FALLING, _LINES = 0, 1, 2, 4, 6
 

@@ -99,7 +99,7 @@ class Solver:
 
     def _finish(self, batch: Batch, unfinished: Indices, outcome: Outcome) -> None:
         from widemargin.solvers.decomposition import Descent
-        from widemargin.solvers.workspace import Ledger
+        from widemargin.solvers.ledger import Ledger
 
         control, sizes = self.control, np.diff(batch.offsets)[unfinished]
         threads = self._threads(float(sizes.max()) ** 2 * self.gram.fast.cost * len(sizes))
@@ -108,7 +108,7 @@ class Solver:
 
         def solve_one(index: int) -> None:
             problem, span = batch.problem(index), batch.span(index)
-            ledger = Ledger(self.gram, threads // abreast, control.cache_bytes // abreast)
+            ledger = Ledger(self.gram, problem.rows, threads // abreast, control.cache_bytes // abreast)
             descent = Descent(problem, ledger, control, lambda fraction: self._report(outcome, fraction))
             solution = descent.run(outcome.beta[span], int(outcome.steps[index]), self.is_small)
             self._store(batch, index, solution, outcome)
