@@ -11,7 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
 from widemargin import SVC, SVR, OneClassSVM
-from widemargin.plot import report
+from widemargin.plot import report, report_pictures
+from widemargin.tables.model import TableModel
+from widemargin.tables.preprocessing import NumberColumn, Preprocessing, Target
 
 X, Y = datasets.make_moons(40, noise=0.25, random_state=0)
 
@@ -80,8 +82,16 @@ def test_a_regressor_that_stopped_short_says_so(write):
     assert "limit on steps" in page.texts["p"][0]
 
 
+def test_a_tables_pictures_are_in_its_own_units(write):
+    units = Preprocessing((NumberColumn("weight", centre=3000, scale=800),), Target("mpg", (), 25, 8))
+    model = TableModel(units, SVR(epsilon=0.1).fit(X[:, :1], X[:, 1]))
+    texts = write(model, X[:, :1], X[:, 1]).picture_texts()
+    assert {"weight", "3,000", "mpg", "25"} <= set(texts)
+    assert texts.count("tube, ε = 0.8") == 2
+
+
 def test_a_sample_is_named_as_one(write, monkeypatch):
-    monkeypatch.setattr(report, "MOST_REPLAYED_ROWS", 10)
+    monkeypatch.setattr(report_pictures, "MOST_REPLAYED_ROWS", 10)
     wide = np.c_[X, X]
     page = write(OneClassSVM().fit(wide), wide)
     assert page.texts["h2"] == ["Certificate", "Margins", "Convergence"]

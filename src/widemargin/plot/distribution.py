@@ -23,20 +23,20 @@ def margins(model: Any, X: Any, y: Any = None, *, bins: int = 40, ax: Axes | Non
     check_consistent_length(X, y)
     groups, names = None, ["rows"]
     if subject.classifies:
-        values, label = subject.functional_margins(X, y), "functional margin, y f(x)"
+        values, label = subject.functional_margins(X, y).round(9), "functional margin, y f(x)"
         band, band_name = (0.0, 1.0), "inside the margin"
         if len(subject.machine.classes_) <= style.MOST_NAMED_CLASSES:
             groups, names = subject.class_numbers(y), list(subject.machine.classes_)
     elif subject.regresses:
         values, label = subject.targets(y) - subject.scores(X), "error, y − f(x)"
-        band, band_name = (-subject.epsilon, subject.epsilon), f"tube, ε = {subject.epsilon:.3g}"
+        band, band_name = (-subject.epsilon, subject.epsilon), style.tube_label(subject.epsilon)
     else:
         values, label = subject.scores(X), "score, f(x)"
         band, band_name = (min(values.min(), 0.0), 0.0), "outliers"
 
     ax, palette = style.axes(ax), style.colours(len(names))
     stacks = [values] if groups is None else [values[groups == group] for group in range(len(names))]
-    ax.hist(stacks, _edges(values, bins), stacked=True, color=list(palette), zorder=2)
+    ax.hist(stacks, _edges(values, bins, subject.classifies), stacked=True, color=list(palette), zorder=2)
     entries: dict[str, Any] = {}
     if groups is not None:
         entries = {style.literal(name): Patch(color=c) for name, c in zip(names, palette, strict=True)}
@@ -51,8 +51,10 @@ def margins(model: Any, X: Any, y: Any = None, *, bins: int = 40, ax: Axes | Non
     return ax
 
 
-def _edges(values: NDArray[Any], bins: int) -> list[float]:
-    """Bins with an edge at zero, so that none mixes right rows with wrong ones."""
+def _edges(values: NDArray[Any], bins: int, split_at_one: bool) -> list[float]:
+    """Bins with an edge at zero, so that none mixes right rows with wrong ones, and if asked at one."""
     low, high = min(values.min(), 0), max(values.max(), 0)
-    width = (high - low) / bins or 1.0
-    return list(width * np.arange(np.floor(low / width), np.floor(high / width) + 2))
+    per_unit = bins / (high - low) if high > low else 1.0
+    if split_at_one and per_unit > 1 and high >= 1:
+        per_unit = round(per_unit)
+    return list(np.arange(np.floor(low * per_unit), np.floor(high * per_unit) + 2) / per_unit)

@@ -37,7 +37,7 @@ def tube(
     ax = style.axes(ax)
     entries: dict[str, Any] = {"prediction": ax.plot(sweep, curve, color=style.INK, zorder=5, gid="curve")[0]}
     band = ax.fill_between(sweep, curve - epsilon, curve + epsilon, color=style.BLUE, alpha=0.18, gid="tube")
-    entries[f"tube, ε = {epsilon:.3g}"] = band
+    entries[style.tube_label(epsilon)] = band
     shown = style.some_rows(len(targets))
     points, outside = np.c_[places, targets], roles == "outside_tube"
     entries |= style.rows_by_role(ax, points[shown], roles[shown], style.colours(2)[outside[shown] * 1])

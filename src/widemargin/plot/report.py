@@ -1,10 +1,7 @@
 """One self-contained HTML page about a fitted model: scores, errors, the certificate and pictures."""
 
-import base64
-import io
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from html import escape
 from importlib.resources import files
@@ -13,18 +10,15 @@ from string import Template
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
-from matplotlib.figure import Figure
-from scipy import sparse
 
 from widemargin import __version__, plot
 from widemargin.formats.atomic import PathLike, atomic_path
-from widemargin.plot import style
+from widemargin.plot.report_pictures import embedded, training_pictures
 from widemargin.plot.subject import Subject
+from widemargin.plot.units import Unit, units_of
+from widemargin.tables.model import TableModel
 
 MOST_CLASSES = 30  # in a confusion matrix
-MOST_MARGIN_ROWS = 10_000
-MOST_REPLAYED_ROWS = 1000
 
 VERDICTS = {
     "optimal": "Training reached the optimum. The conditions that prove it were checked against the training "
@@ -57,8 +51,9 @@ def write_report(
 
     Parameters
     ----------
-    model : fitted estimator, or a pipeline or search that ends in one
-    X, y : what `model` was fitted on
+    model : fitted estimator, or a pipeline or search that ends in one; or a `TableModel`, whose pictures
+        are then labelled in the table's own names and units
+    X, y : what `model` was fitted on; for a `TableModel`, what its estimator was fitted on
     scores : names and values, such as {"accuracy": 0.97, "always the commonest class": 0.44}
     held_out : true and predicted values of rows that training didn't see, in the user's labels or units,
         for the confusion matrix or the residuals
@@ -66,6 +61,9 @@ def write_report(
     details : further tables, each a heading with its names and values
     feature_names : axis labels, for an X with one or two columns
     """
+    features, target = [Unit(name) for name in feature_names or ()], Unit()
+    if isinstance(model, TableModel):
+        model, (features, target) = model.estimator, units_of(model.preprocessing)
     subject = Subject.of(model)
     if search is None and hasattr(model, "cv_results_"):
         search = model
@@ -73,15 +71,11 @@ def write_report(
     if held_out is not None and subject.classifies:
         sections["Confusion matrix"] = _confusion(*held_out)
     elif held_out is not None and subject.regresses:
-        caption = "Errors on rows that training didn't see. A good model leaves a level band around zero."
-        sections["Residuals"] = _figure(partial(plot.residuals, *held_out), caption)
+        sections["Residuals"] = embedded(partial(plot.residuals, *held_out), "residuals")
     sections["Certificate"] = _certificate(subject.machine)
-    sections |= dict(_pictures(subject, model, X, y, feature_names))
+    sections |= dict(training_pictures(model, X, y, features, target))
     if search is not None:
-        caption = (
-            "The cross-validated score of each setting tried; higher is better. The chosen one is framed."
-        )
-        sections["The search"] = _figure(partial(plot.search, search), caption)
+        sections["The search"] = embedded(partial(plot.search, search), "search")
     parts = [*sections.items(), *((heading, _facts(facts)) for heading, facts in (details or {}).items())]
     body = "\n".join(
         f"<section><h2>{escape(heading)}</h2>\n{content}</section>" for heading, content in parts
@@ -90,70 +84,6 @@ def write_report(
     with atomic_path(path) as draft:
         text = page.substitute(title=escape(title), body=body, version=__version__)
         draft.write_text(text, encoding="utf-8", errors="replace")
-
-
-def _pictures(
-    subject: Subject, model: Any, X: Any, y: Any, names: Sequence[str] | None
-) -> Iterator[tuple[str, str]]:
-    count, width = np.shape(X)[0], np.shape(X)[1:]
-    y = None if y is None else np.asarray(y)
-    labels = dict(zip(("xlabel", "ylabel"), map(style.literal, names or ()), strict=False))
-    if subject.machine.kernel == "precomputed":
-        yield "Margins", _figure(partial(plot.margins, model, X, y), _margins_caption(subject))
-        return
-    if width == (2,) and not subject.regresses:
-        caption = (
-            "The training rows and the boundary. Outlined rows are support vectors: they alone shape it."
-        )
-        yield "The boundary", _figure(lambda ax: plot.boundary(model, X, y, ax=ax).set(**labels), caption)
-    if width == (1,) and subject.regresses:
-        caption = "The training rows and the fitted curve. Errors within the tube cost nothing."
-        yield "The curve", _figure(lambda ax: plot.tube(model, X, y, ax=ax).set(**labels), caption)
-
-    rows = style.some_rows(count, MOST_MARGIN_ROWS)
-    caption = _margins_caption(subject) + _sampled(rows, count)
-    yield "Margins", _figure(partial(plot.margins, model, *_take(X, y, rows)), caption)
-
-    rows = style.some_rows(count, MOST_REPLAYED_ROWS)
-    caption = "A replay of training. The optimum lies between the two lines, so it is found when they meet."
-    try:
-        replay = _figure(
-            partial(plot.convergence, model, *_take(X, y, rows)), caption + _sampled(rows, count)
-        )
-    except ValueError:
-        if len(rows) == count:
-            raise
-    else:  # a sample can pose no problem at all, by losing a class or making ν infeasible
-        yield "Convergence", replay
-
-
-def _take(X: Any, y: Any, rows: Any) -> tuple[Any, Any]:
-    X = X.tocsr() if sparse.issparse(X) else X if hasattr(X, "shape") else np.asarray(X)
-    return getattr(X, "iloc", X)[rows], None if y is None else y[rows]
-
-
-def _sampled(rows: Any, count: int) -> str:
-    return f" Drawn from a sample of {len(rows):,} of the {count:,} rows." if len(rows) < count else ""
-
-
-def _margins_caption(subject: Subject) -> str:
-    if subject.classifies:
-        return "How firmly each training row is classified: wrongly below 0, and outside the margin past 1."
-    if subject.regresses:
-        return "The training rows' errors, in the machine's own units. Those in the tube cost nothing."
-    return "The training rows' scores. Those below 0 are flagged as outliers."
-
-
-def _figure(draw: Callable[..., object], caption: str) -> str:
-    """A picture as an embedded SVG image. The browser draws its text, so any script's letters show."""
-    figure, image = Figure(figsize=(7, 4.4), layout="constrained"), io.BytesIO()
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "widemargin"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        draw(ax=figure.subplots())
-        figure.savefig(image, format="svg", metadata={"Date": None})
-    source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
-    text = escape(caption)
-    return f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>'
 
 
 def _certificate(machine: Any) -> str:

@@ -41,6 +41,10 @@ def literal(value: object) -> str:
     return (text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…").replace("$", r"\$")
 
 
+def tube_label(epsilon: float) -> str:
+    return f"tube, ε = {epsilon:.3g}"
+
+
 def colours(count: int) -> NDArray[Any]:
     if count <= len(PALETTE):
         return to_rgba_array(list(PALETTE[:count]))
