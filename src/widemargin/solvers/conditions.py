@@ -154,10 +154,10 @@ def assess(problem: Problem, beta: Floats, residual: Floats) -> Assessment:
 
 @compiled
 def spoils_objectives(problem: Problem, beta: Floats, residual: Floats, noise: float, tol: float) -> bool:
-    """Whether this much noise in the support vectors' residuals would show in the objectives' first six digits,
+    """Whether this much noise in the support vectors' residuals would show in the objectives' first five digits,
     or beside the gap that `tol` leaves."""
     dual = squares = 0.0
     for i in range(len(beta)):
         dual += beta[i] * (problem.target[i] + residual[i]) / 2 - problem.epsilon * abs(beta[i])
         squares += beta[i] * beta[i]
-    return noise * math.sqrt(squares) > 2e-3 * min(tol, 1e-3) * abs(dual)
+    return noise * math.sqrt(squares) > 5e-3 * min(tol, 1e-3) * abs(dual)
