@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.kernels.gram import arranged, centred, linear_centre
+from widemargin.kernels.gram import arranged
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import is_dense
 from widemargin.kernels.rounding import Rounding, round_rows
@@ -37,25 +37,6 @@ def expansion_of(kernel: Kernel, vectors: Any, weights: Weights | None, allowanc
     if kernel.is_supplied:
         return _Supplied(kernel.function or (lambda rows, columns: rows[:, columns]), vectors, weights)
     return _Compiled(kernel, vectors, weights, allowance)
-
-
-def linear_weights(vectors: Any, weights: Weights) -> Any:
-    """weights @ vectors, summed about a centre so that a large offset can't swamp the result."""
-    from scipy.sparse import csr_array
-
-    shape = len(weights.starts) - 1, vectors.shape[0]
-    matrix = csr_array((weights.values, weights.positions, weights.starts), shape=shape)
-    centre = linear_centre(vectors)
-    totals = matrix.sum(axis=1)
-    totals[np.abs(totals) <= 1e-10 * abs(matrix).sum(axis=1)] = 0  # Σβ = 0 but for rounding
-    if not is_dense(vectors):
-        return csr_array(
-            matrix @ centred(vectors, centre) + csr_array(totals[:, None]) @ csr_array(centre[None])
-        )
-    result, size, matrix = np.outer(totals, centre), 1 + (1 << 18) // vectors.shape[1], matrix.tocsc()
-    for begin in range(0, shape[1], size):
-        result += matrix[:, begin : begin + size] @ centred(vectors[begin : begin + size], centre)
-    return result
 
 
 class _Linear(Expansion):

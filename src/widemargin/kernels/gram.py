@@ -23,18 +23,24 @@ def arranged(kernel: Kernel, X: Any) -> tuple[Layout, Rows]:
 
 
 def linear_centre(X: Any) -> Array:
-    """A point near the rows, 0 in every column that is mostly 0. Moving it to the origin keeps rows sparse."""
+    """A point near the rows, 0 in every column that is mostly 0. Subtracting it keeps rows sparse."""
     if is_dense(X):
         return medians(X)
-    centre = np.zeros(X.shape[1])
-    crowded = np.flatnonzero(np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0] / 2)
-    centre[crowded] = medians(X[:, crowded].toarray())
+    # Shifting a sparse matrix copies it, so only columns that are far from 0 for their spread are shifted.
+    centre, sample = np.zeros(X.shape[1]), X[:: X.shape[0] // 32 + 1]
+    columns, counts = np.unique(sample.indices, return_counts=True)
+    if len(full := columns[counts == sample.shape[0]]):
+        values = sample.data[np.isin(sample.indices, full)].reshape(-1, len(full))
+        middles = medians(values)
+        centre[full] = np.where(np.abs(middles) > 4 * np.ptp(values, axis=0), middles, 0.0)
     return centre
 
 
 def centred(X: Any, centre: Array) -> Any:
     if is_dense(X):
         return X - centre
+    if not centre.any():
+        return X
     columns, count = np.flatnonzero(centre), X.shape[0]
     parts = np.tile(centre[columns], count), np.tile(columns, count), np.arange(count + 1) * len(columns)
     return X - type(X)(parts, shape=X.shape)

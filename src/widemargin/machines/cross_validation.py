@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin.kernels.expansion import linear_weights
 from widemargin.kernels.layout import is_dense
 from widemargin.kernels.sweep import Weights
 from widemargin.machines.folds import in_groups, solve_folds
@@ -13,6 +12,7 @@ from widemargin.machines.machine import Machine
 from widemargin.machines.reductions import Posed, pose, unit_costs
 from widemargin.machines.results import SCORE_SHARE
 from widemargin.machines.sample import Sample
+from widemargin.solvers.linear.weights import linear_weights
 from widemargin.solvers.problem import Floats, Indices, Status
 from widemargin.solvers.solver import Solver
 

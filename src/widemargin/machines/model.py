@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.kernels.expansion import Expansion, expansion_of, linear_weights
+from widemargin.kernels.expansion import Expansion, expansion_of
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.sweep import Array, Weights
 from widemargin.machines.sigmoids import Sigmoids
 from widemargin.machines.voting import tally, winners
 from widemargin.runtime.threads import parallel_map, thread_count
 from widemargin.runtime.vectors import padded
+from widemargin.solvers.linear.weights import linear_weights
 from widemargin.solvers.problem import Floats, Indices
 
 _CELLS_AT_ONCE = 1 << 19  # of input and of scores, so that a piece stays in the processor's cache

@@ -1,7 +1,7 @@
 """The way in: send each problem of a batch to the method that suits its size."""
 
 import threading
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -38,14 +38,43 @@ class Solver:
     def solve(self, batch: Batch, start: Floats) -> Outcome:
         """Solve each problem from its part of `start`, which is feasible. May raise `Unbounded`."""
         outcome = starting_outcome(batch, start)
+        sizes = batch.offsets[1:] - batch.offsets[:-1]
+        keeps_w = self.centre is not None and bool((batch.splits == sizes).all())
         if self.is_small:
             self._try_small(batch, outcome)
-        else:
+        elif not keeps_w or self._kernel_is_cheap(sizes):
             self._try_medium(batch, outcome)
         unfinished = np.flatnonzero(outcome.status == UNFINISHED)
         if len(unfinished):
-            self._finish(batch, unfinished, outcome)
+            (self._finish_linear if keeps_w else self._finish)(batch, unfinished, outcome)
         return outcome
+
+    def _kernel_is_cheap(self, sizes: Indices) -> bool:
+        """Whether problems of the linear kernel are so short that forming K beats keeping w."""
+        return bool(sizes.max() <= 200)
+
+    @cached_property
+    def _linear(self) -> Any:
+        from widemargin.solvers.linear.solver import LinearSolver
+
+        assert self.centre is not None
+        return LinearSolver(self.X, self.centre, self.control)
+
+    def _finish_linear(self, batch: Batch, unfinished: Indices, outcome: Outcome) -> None:
+        linear, control = self._linear, self.control
+
+        def solve_one(index: int) -> None:
+            span = batch.span(index)
+            point, outcome.status[index], outcome.steps[index] = linear.solve(
+                batch.problem(index),
+                outcome.beta[span],
+                int(outcome.steps[index]),
+                partial(self._report, outcome),
+            )
+            outcome.beta[span], _, outcome.residual[span], outcome.assessments[index] = point
+            self._report(outcome, 0.0)
+
+        parallel_map(solve_one, unfinished.tolist(), control.threads, control.cancel)
 
     def _threads(self, work: float) -> int:
         """Asking for the thread count takes longer than a tiny fit."""

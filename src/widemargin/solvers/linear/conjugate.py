@@ -1,0 +1,69 @@
+"""Newton directions by conjugate gradients, for systems too large to factorise."""
+
+import numpy as np
+
+from widemargin.runtime.compiling import compiled
+from widemargin.solvers.linear.rows import Rows, add, add_squares, dot
+from widemargin.solvers.linear.task import Task
+from widemargin.solvers.problem import Floats, Indices
+
+REMAINDER = 0.05  # the share of the gradient that a direction may leave
+MOST_ITERATIONS = 500
+
+
+def conjugate_gradients(
+    task: Task, rows: Indices, stiffness: float, gradient: Floats, direction: Floats
+) -> None:
+    """Solve (I + σAᵀA)·direction = −gradient roughly. Every iterate is a direction of descent."""
+    scales, search, image = np.zeros((3, len(gradient)))
+    add_squares(task.data, rows, scales)
+    scales[-1] = len(rows)
+    scales = 1 / (1 + stiffness * scales)
+    remainder = -gradient
+    direction[:] = 0
+    goal = REMAINDER**2 * (remainder @ (scales * remainder))
+    burst, size = min(MOST_ITERATIONS, 1 + 8 * task.part_size // (len(rows) + 1)), np.inf
+    for _ in range(MOST_ITERATIONS // burst):
+        size = _iterate(
+            task.data, rows, stiffness, scales, direction, remainder, search, image, size, goal, burst
+        )
+        if not size > goal or task.control.stop_reason(-1):
+            break
+
+
+@compiled(reorder=True)
+def _iterate(
+    data: Rows,
+    rows: Indices,
+    stiffness: float,
+    scales: Floats,
+    direction: Floats,
+    remainder: Floats,
+    search: Floats,
+    image: Floats,
+    size: float,
+    goal: float,
+    count: int,
+) -> float:
+    """Up to `count` iterations. `size` is the preconditioned remainder's, as last returned; inf at first."""
+    for _iteration in range(count):
+        previous, size = size, 0.0
+        for j in range(len(search)):
+            size += remainder[j] * scales[j] * remainder[j]
+        if not size > goal:
+            break
+        for j in range(len(search)):
+            image[j] = search[j] = scales[j] * remainder[j] + size / previous * search[j]
+        total = 0.0
+        for i in range(len(rows)):
+            factor = stiffness * (dot(data, rows[i], search) + search[-1])
+            add(data, rows[i], factor, image)
+            total += factor
+        image[-1] = total
+        curvature = 0.0
+        for j in range(len(search)):
+            curvature += search[j] * image[j]
+        for j in range(len(search)):
+            direction[j] += size / curvature * search[j]
+            remainder[j] -= size / curvature * image[j]
+    return size

@@ -1,0 +1,38 @@
+"""The three routines of SciPy's BLAS and LAPACK that Newton steps need, callable from compiled code.
+
+A symmetric matrix is kept in the upper triangle of a C-ordered array, which Fortran calls the lower.
+"""
+
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import get_cython_function_address, intrinsic
+
+LOWER, PLAIN = ord("L"), ord("N")
+
+
+def _fortran(library: str, name: str) -> Any:
+    """A routine that takes one tuple of arrays and numbers. Linked by name, so callers can be cached."""
+    symbol = f"widemargin_linear_{name}"
+    binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+
+    def generate(context: Any, builder: Any, signature: Any, packed: Any) -> None:
+        pointers = []
+        for kind, value in zip(signature.args[0], cgutils.unpack_tuple(builder, packed[0]), strict=True):
+            if isinstance(kind, types.Array):
+                pointer = context.make_array(kind)(context, builder, value).data
+            else:
+                narrow = builder.trunc(value, ir.IntType(32)) if isinstance(kind, types.Integer) else value
+                pointer = cgutils.alloca_once_value(builder, narrow)
+            pointers.append(builder.bitcast(pointer, cgutils.voidptr_t))
+        prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * len(pointers))
+        builder.call(cgutils.get_or_insert_function(builder.module, prototype, symbol), pointers)
+
+    return intrinsic(lambda _, arguments: (types.void(arguments), generate))
+
+
+syrk = _fortran("blas", "dsyrk")
+potrf = _fortran("lapack", "dpotrf")
+potrs = _fortran("lapack", "dpotrs")

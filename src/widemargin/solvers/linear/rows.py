@@ -1,0 +1,203 @@
+"""The data as the linear solvers see it: shifted rows to take products with. Dense and sparse meet here."""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from widemargin.kernels.gram import centred
+from widemargin.runtime.compiling import compiled
+from widemargin.solvers.linear.lanes import dense_add, dense_dot, prefetch
+from widemargin.solvers.problem import Floats, Indices
+
+SPARSE_BELOW = 0.15  # the share of unusual entries under which dense data is worth compressing
+NARROW = 64  # but no row this short is
+
+
+class Rows(NamedTuple):
+    """Row i is `values[i * width:][:width] − centre`, or with `starts` a row of a CSR matrix.
+
+    Since Σβ = 0, shifting every row alike changes neither w nor the problem, only the rounding.
+    """
+
+    values: Floats
+    columns: NDArray[np.uint32]
+    starts: Indices  # empty for dense data
+    centre: Floats  # sparse values have it subtracted already
+
+    @property
+    def width(self) -> int:
+        return len(self.centre)
+
+    @property
+    def row_cost(self) -> float:
+        """Roughly the nanoseconds that a product with one row takes."""
+        if len(self.starts):
+            return 5 + 0.7 * int(self.starts[-1]) / max(1, len(self.starts) - 1)
+        return 4 + 0.15 * self.width
+
+    def take(self, rows: Indices) -> Any:
+        """Some of the shifted rows, as a CSR array."""
+        if len(self.starts):
+            counts = self.starts[rows + 1] - self.starts[rows]
+            ends = np.cumsum(counts)
+            places = np.arange(ends[-1]) + np.repeat(self.starts[rows + 1] - ends, counts)
+            parts = self.values[places], self.columns[places], np.append(0, ends)
+            return sparse.csr_array(parts, shape=(len(rows), self.width))
+        return sparse.csr_array(self.values.reshape(-1, self.width)[rows] - self.centre)
+
+
+def narrowed(X: Any) -> tuple[Any, Indices | slice]:
+    """X without its empty columns, if they outnumber its entries as hashed features can, and those kept."""
+    if not sparse.issparse(X) or X.shape[1] <= X.nnz + 1000:
+        return X, slice(None)
+    columns, places = np.unique(np.append(X.indices, 0), return_inverse=True)
+    return sparse.csr_array((X.data, places[:-1], X.indptr), shape=(X.shape[0], len(columns))), columns
+
+
+def shifted_rows(X: Any, centre: Floats) -> Rows:
+    """Wrap a dense array or a canonical CSR array. Only a sparse one with offsets is copied."""
+    if not sparse.issparse(X):
+        return _frozen(X.reshape(-1), np.empty(0, np.uint32), np.empty(0, np.int64), centre)
+    X = centred(X, centre)
+    columns = X.indices.view(np.uint32) if X.indices.dtype == np.int32 else X.indices.astype(np.uint32)
+    return _frozen(X.data, columns, X.indptr.astype(np.int64), centre)
+
+
+def compressed(data: Rows) -> Rows:
+    """Dense rows in sparse form, if most of their entries equal the centre's."""
+    if len(data.starts) or data.width <= NARROW:
+        return data
+    count = len(data.values) // data.width
+    sample = data.values.reshape(count, -1)[:: count // 32 + 1]
+    if np.count_nonzero(sample != data.centre) > SPARSE_BELOW * sample.size:
+        return data
+    room = int(2 * SPARSE_BELOW * len(data.values)) + data.width  # pages that stay untouched cost nothing
+    parts = np.empty(room), np.empty(room, np.uint32), np.zeros(count + 1, np.int64)
+    return _frozen(*parts, data.centre) if _compress(data, *parts) else data
+
+
+def combination(data: Rows, rows: Indices, factors: Floats) -> Floats:
+    """Σ factor·row, with an error that doesn't grow with the partial sums."""
+    total, pending = np.zeros(data.width), np.zeros(data.width)
+    _combine(data, rows, factors, 8 + int(4 * data.width / data.row_cost), total, pending)
+    return total
+
+
+def _frozen(*parts: Any) -> Rows:
+    """Read-only views, so that read-only input needs no second compilation."""
+    views = [np.ascontiguousarray(part).view() for part in parts]
+    for view in views:
+        view.flags.writeable = False
+    return Rows(*views)
+
+
+@compiled
+def _compress(dense: Rows, values: Floats, columns: NDArray[np.uint32], starts: Indices) -> bool:
+    """Store the entries that differ from the centre. False if there is no room for them."""
+    width, used = len(dense.centre), 0
+    for row in range(len(starts) - 1):
+        if used + width > len(values):
+            return False
+        entries = dense.values[row * width : (row + 1) * width]
+        for j in range(width):
+            value = entries[j] - dense.centre[j]
+            values[np.uint64(used)], columns[np.uint64(used)] = value, j
+            used += value != 0
+        starts[row + 1] = used
+    return True
+
+
+# A call would cost more than a short row does.
+_BARE: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+inlined: Any = numba.njit(forceinline=True, **_BARE)
+
+
+@inlined
+def dot(data: Rows, row: int, vector: Floats) -> float:
+    values, columns, starts, centre = data
+    if not len(starts):
+        return dense_dot(values, row * len(centre), len(centre), centre, vector)
+    k, end, one = np.uint64(starts[row]), np.uint64(starts[row + 1]), np.uint64(1)
+    even = odd = 0.0
+    while k + one < end:
+        even += values[k] * vector[columns[k]]
+        odd += values[k + one] * vector[columns[k + one]]
+        k += one + one
+    if k < end:
+        even += values[k] * vector[columns[k]]
+    return even + odd
+
+
+@inlined
+def add(data: Rows, row: int, factor: float, vector: Floats) -> None:
+    values, columns, starts, centre = data
+    if len(starts):
+        for k in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            vector[columns[k]] += factor * values[k]
+    else:
+        dense_add(values, row * len(centre), len(centre), centre, vector, factor)
+
+
+@inlined
+def fetch(data: Rows, row: int) -> None:
+    """Ask memory for the start of a row. The processor follows a longer one by itself."""
+    is_sparse = len(data.starts) > 0
+    first = data.starts[row] if is_sparse else row * len(data.centre)
+    count = data.starts[row + 1] - first if is_sparse else len(data.centre)
+    for place in range(first, first + min(count, 64) + 7, 8):
+        prefetch(data.values, place)
+        prefetch(data.columns, place * is_sparse)
+
+
+@compiled(reorder=True)
+def squared_norms(data: Rows, rows: Indices, out: Floats) -> None:
+    width = len(data.centre)
+    for i in range(len(rows)):
+        total = 0.0
+        if len(data.starts):
+            for k in range(np.uint64(data.starts[rows[i]]), np.uint64(data.starts[rows[i] + 1])):
+                total += data.values[k] ** 2
+        else:
+            entries = data.values[rows[i] * width :]
+            for j in range(width):
+                total += (entries[j] - data.centre[j]) ** 2
+        out[i] = total
+
+
+@compiled
+def add_squares(data: Rows, rows: Indices, out: Floats) -> None:
+    """Add the squares of these rows' entries to `out`, column by column."""
+    width = len(data.centre)
+    for i in range(len(rows)):
+        if len(data.starts):
+            for k in range(data.starts[rows[i]], data.starts[rows[i] + 1]):
+                out[data.columns[k]] += data.values[k] ** 2
+        else:
+            entries = data.values[rows[i] * width :]
+            for j in range(width):
+                out[j] += (entries[j] - data.centre[j]) ** 2
+
+
+@compiled
+def products(data: Rows, rows: Indices, vector: Floats, bias: float, out: Floats) -> None:
+    for i in range(len(rows)):
+        out[i] = dot(data, rows[i], vector) + bias
+
+
+@compiled
+def _combine(data: Rows, rows: Indices, factors: Floats, block: int, total: Floats, pending: Floats) -> None:
+    """Kahan's summation, by blocks of rows: what the total can't take up stays pending."""
+    waiting = 0
+    for i in range(len(rows)):
+        if factors[i] != 0:
+            add(data, rows[i], factors[i], pending)
+            waiting += 1
+        if waiting == block or i == len(rows) - 1:
+            waiting = 0
+            for j in range(len(total)):
+                before = total[j]
+                total[j] = before + pending[j]
+                pending[j] -= total[j] - before

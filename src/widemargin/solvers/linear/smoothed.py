@@ -1,0 +1,207 @@
+"""The augmented Lagrangian: a smoothed primal whose minimum is one proximal step on the dual.
+
+With errors e = target − Xw − b, an anchor β₀ and a stiffness σ, each row has the multiplier
+
+    β = clip(β₀ + σ(e − ε), 0, upper) + clip(β₀ + σ(e + ε), lower, 0)
+
+and the gradient in (w, b) is (w − Xᵀβ, −Σβ). The two clipped terms, `rise` and `fall`, and the gradient
+are only ever changed by increments. So rounding disturbs the targets a little instead of being magnified
+by σ, and rows that have been set aside need no attention.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from widemargin.runtime.compiling import compiled
+from widemargin.solvers.linear.rows import Rows, add, inlined
+from widemargin.solvers.problem import Floats, Indices, Problem
+
+FLAT = 0.05  # a line search ends once the slope has fallen to this share
+MEMORY = 0.2  # the share of a row's drift that the next phase remembers
+unsigned: Any = np.uint64  # an index that needs no test for being negative
+
+
+class Active(NamedTuple):
+    """The variables that are being worked on."""
+
+    variables: Indices  # their places in the problem, ascending
+    rows: Indices
+    free: Indices  # starts with the places in the problem of those that aren't clipped
+    lower: Floats
+    upper: Floats
+    anchor: Floats
+    rise: Floats
+    fall: Floats
+    beta: Floats
+    change: Floats  # of the score, along the current direction
+    drift: Floats  # how far the score has travelled of late
+
+    @classmethod
+    def empty(cls, count: int) -> "Active":
+        block = np.empty((len(cls._fields), count))
+        return cls(*block[:3].view(np.int64), *block[3:])
+
+    def first(self, count: int) -> "Active":
+        return Active._make([column[:count] for column in self])
+
+
+class Progress(NamedTuple):
+    free: int  # how many variables aren't clipped
+    flips: int  # how many were clipped or released by the last move
+    distance: float  # ‖β − β₀‖²
+    largest: float  # max |β − β₀|
+
+
+@inlined
+def multiplier(rise: float, fall: float, lower: float, upper: float) -> float:
+    up, down = rise if rise > 0 else 0.0, fall if fall < 0 else 0.0
+    return (up if up < upper else upper) + (down if down > lower else lower)
+
+
+@inlined
+def is_free(beta: float, lower: float, upper: float) -> bool:
+    return (beta != 0) & (beta > lower) & (beta < upper)
+
+
+@compiled
+def load(problem: Problem, active: Active, beta: Floats, stiffness: float, repeats: float) -> None:
+    """Fill in the variables, whose scores are in `change`, anchored at `beta`. Each stands for `repeats`."""
+    for i in range(len(active.variables)):
+        variable = unsigned(active.variables[i])
+        error = problem.target[variable] - active.change[i]
+        active.lower[i] = repeats * problem.lower[variable]
+        active.upper[i] = repeats * problem.upper[variable]
+        active.anchor[i] = active.beta[i] = beta[variable]
+        active.rise[i] = beta[variable] + stiffness * (error - problem.epsilon)
+        active.fall[i] = beta[variable] + stiffness * (error + problem.epsilon)
+        active.change[i] = active.drift[i] = 0.0
+
+
+@compiled(reorder=True)
+def move(
+    data: Rows,
+    active: Active,
+    direction: Floats,
+    length: float,
+    stiffness: float,
+    weights: Floats,
+    gradient: Floats,
+) -> Progress:
+    """Go `length` along the direction, and bring the multipliers and the gradient up to date."""
+    variables, rows, listed, lower, upper, anchor, rise, fall, beta, change, drift = active
+    for j in range(len(weights)):
+        weights[j] += length * direction[j]
+    for j in range(len(weights) - 1):
+        gradient[j] += length * direction[j]
+    # Short loops without branches vectorise. Only the last has any, and it visits few variables.
+    for i in range(len(rows)):
+        drift[i] += abs(length * change[i])
+        rise[i] -= length * stiffness * change[i]
+        fall[i] -= length * stiffness * change[i]
+    for i in range(len(rows)):
+        new = multiplier(rise[i], fall[i], lower[i], upper[i])
+        listed[i] = (new != beta[i]) | (new != anchor[i]) | is_free(new, lower[i], upper[i])
+    count = 0
+    for i in range(len(rows)):
+        wanted = listed[i]
+        listed[unsigned(count)] = i
+        count += wanted
+
+    free = flips = 0
+    distance = largest = total = 0.0
+    for k in range(count):
+        i = unsigned(listed[k])
+        old, new = beta[i], multiplier(rise[i], fall[i], lower[i], upper[i])
+        distance += (new - anchor[i]) ** 2
+        largest = max(largest, abs(new - anchor[i]))
+        now_free = is_free(new, lower[i], upper[i])
+        listed[unsigned(free)] = variables[i]
+        free += now_free
+        if new != old:
+            flips += not (now_free & is_free(old, lower[i], upper[i]) & ((old > 0) == (new > 0)))
+            add(data, rows[i], old - new, gradient)
+            total += old - new
+            beta[i] = new
+    gradient[-1] += total
+    return Progress(free, flips, distance, largest)
+
+
+@compiled(reorder=True)
+def line_search(active: Active, direction: Floats, stiffness: float, gradient: Floats) -> tuple[float, float]:
+    """The length of the step to the minimum along `direction`, and the slope at the start."""
+    _, _, _, lower, upper, _, rise, fall, beta, change, _ = active
+    initial, norm = gradient[-1] * direction[-1], 0.0
+    for j in range(len(direction) - 1):
+        initial += gradient[j] * direction[j]
+        norm += direction[j] * direction[j]
+    if not initial < 0:
+        return 0.0, 0.0
+
+    # The slope is piecewise linear in the length: find its root by Newton's method within a bracket.
+    length, short, long = 1.0, 0.0, np.inf
+    for _attempt in range(60):
+        slope, curvature = initial + length * norm, 0.0
+        for i in range(len(beta)):
+            shift = length * stiffness * change[i]
+            new = multiplier(rise[i] - shift, fall[i] - shift, lower[i], upper[i])
+            slope += change[i] * (beta[i] - new)
+            curvature += change[i] * change[i] * is_free(new, lower[i], upper[i])
+        better = length - slope / (norm + stiffness * curvature)
+        if slope < 0:
+            short = length
+        else:
+            long = length
+        if abs(slope) <= -FLAT * initial:
+            return (better if abs(better - length) < 0.2 * length else length), initial
+        if short < better < long:
+            length = better
+        elif short == 0:
+            length = long * max(0.01, initial / (initial - slope))
+        else:
+            length = np.sqrt(short * min(long, 16 * short))
+    return (short if long < np.inf else 0.0), initial
+
+
+@compiled(reorder=True)
+def stiffen(data: Rows, active: Active, growth: float, anchored: bool, jolt: Floats) -> float:
+    """Multiply σ by `growth`, and if `anchored` move the anchor to β. Returns the mean drift.
+
+    `jolt` gets the change in the gradient that would follow if no free variable met its bound.
+    """
+    _, rows, _, lower, upper, anchor, rise, fall, beta, _, drift = active
+    total = 0.0
+    for i in range(len(beta)):
+        new = beta[i] if anchored else anchor[i]
+        rise[i] = new + growth * (rise[i] - anchor[i])
+        fall[i] = new + growth * (fall[i] - anchor[i])
+        anchor[i] = new
+        total += drift[i]
+    for j in range(len(jolt)):
+        jolt[j] = 0.0
+    excesses = 0.0
+    for i in range(len(beta)):
+        if is_free(beta[i], lower[i], upper[i]):
+            excess = beta[i] - (rise[i] if beta[i] > 0 else fall[i])
+            add(data, rows[i], excess, jolt)
+            excesses += excess
+    jolt[-1] = excesses
+    return total / len(beta)
+
+
+@compiled
+def shrink(active: Active, reach: float, reach_by_drift: float, beta_out: Floats) -> int:
+    """Drop the variables that are clipped by more than the reach, in units of β. Returns how many remain."""
+    variables, rows, _, lower, upper, anchor, rise, fall, beta, _, drift = active
+    kept = unsigned(0)
+    for i in range(len(rows)):
+        beta_out[variables[i]] = beta[i]
+        room = reach + reach_by_drift * drift[i]
+        above = multiplier(rise[i] + room, fall[i] + room, lower[i], upper[i])
+        below = multiplier(rise[i] - room, fall[i] - room, lower[i], upper[i])
+        keep = (above != beta[i]) | (below != beta[i]) | is_free(beta[i], lower[i], upper[i])
+        variables[kept], rows[kept], lower[kept], upper[kept] = variables[i], rows[i], lower[i], upper[i]
+        anchor[kept], rise[kept], fall[kept], beta[kept] = anchor[i], rise[i], fall[i], beta[i]
+        drift[kept] = MEMORY * drift[i]
+        kept += unsigned(keep)
+    return int(kept)
