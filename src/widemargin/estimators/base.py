@@ -89,6 +89,7 @@ class KernelMachine(BaseEstimator):
             cache_bytes=int(min(self.cache_size, 2**30) * 2**20),
             shrinking=bool(self.shrinking),
             n_jobs=self.n_jobs,
+            checkpoint=vars(self).get("checkpoint"),
         )
 
     def _machine(self) -> Machine:

@@ -1,6 +1,7 @@
 """SVC and NuSVC."""
 
 from collections.abc import Callable
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from widemargin.machines.sigmoids import Sigmoids
 from widemargin.machines.training import Fit, train
 from widemargin.solvers.control import Control
 from widemargin.solvers.problem import Floats
-from widemargin.solvers.solver import Solver
+from widemargin.solvers.solver import solver_for
 
 
 def _require_probability(estimator: "Classifier") -> bool:
@@ -53,7 +54,7 @@ class Classifier(ClassifierMixin, KernelMachine):
         class_weights: Floats | None,
         earlier: Model | None,
     ) -> Fit:
-        machine, solver = self._machine(), Solver(kernel, X, sample.rows, control)
+        machine, solver = self._machine(), solver_for(X, kernel, sample.rows, control)
         fit = train(machine, kernel, X, sample, control, class_weights, earlier, solver)
         self.probA_ = self.probB_ = np.empty(0)
         if self._gives_probabilities():
@@ -145,6 +146,7 @@ class SVC(Classifier):
         warm_start: bool = False,
         max_time: float | None = None,
         device: str = "cpu",
+        checkpoint: str | PathLike[str] | None = None,
     ) -> None:
         self._remember(locals())
 
@@ -181,6 +183,7 @@ class NuSVC(Classifier):
         warm_start: bool = False,
         max_time: float | None = None,
         device: str = "cpu",
+        checkpoint: str | PathLike[str] | None = None,
     ) -> None:
         self._remember(locals())
 

@@ -1,6 +1,7 @@
 """OneClassSVM."""
 
 from collections.abc import Callable
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -35,6 +36,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         warm_start: bool = False,
         max_time: float | None = None,
         device: str = "cpu",
+        checkpoint: str | PathLike[str] | None = None,
     ) -> None:
         self._remember(locals())
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from numbers import Integral, Real
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -89,6 +90,7 @@ RULES: dict[str, Rule] = {
     "decision_function_shape": _one_of("ovr", "ovo"),
     "multi_class": _one_of("ovo", "ovr"),
     "reduction": _one_of("sum", "mean"),
+    "checkpoint": (lambda value: value is None or isinstance(value, str | PathLike), "None or a file's path"),
     "device": (lambda value: _is_among(value, "cpu"), "'cpu' (this version has no GPU back end)"),
 }
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from os import PathLike
 from typing import Any, Self
 
 from sklearn.base import RegressorMixin
@@ -56,6 +57,7 @@ class SVR(Regressor):
         warm_start: bool = False,
         max_time: float | None = None,
         device: str = "cpu",
+        checkpoint: str | PathLike[str] | None = None,
     ) -> None:
         self._remember(locals())
 
@@ -85,6 +87,7 @@ class NuSVR(Regressor):
         warm_start: bool = False,
         max_time: float | None = None,
         device: str = "cpu",
+        checkpoint: str | PathLike[str] | None = None,
     ) -> None:
         self._remember(locals())
 

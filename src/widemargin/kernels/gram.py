@@ -8,7 +8,7 @@ import numpy as np
 from widemargin.kernels import sweep
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import Layout, is_dense, medians
-from widemargin.kernels.rounding import round_rows
+from widemargin.kernels.rounding import Rounding, round_rows
 from widemargin.kernels.sweep import Array, Rows
 from widemargin.kernels.tiles import CallableTiles, CompiledTiles, Tiles
 
@@ -54,6 +54,7 @@ class Gram:
 
     def __init__(self, kernel: Kernel, X: Any, cache_bytes: int) -> None:
         self.kernel = kernel
+        self._rounding: Rounding | None = None
         self.size = X.shape[0] if hasattr(X, "shape") else len(X)
         self.exact: Tiles
         if kernel.name == "precomputed":
@@ -64,8 +65,8 @@ class Gram:
                 everything = np.arange(self.size)
                 self.exact = CompiledTiles.stored(self.exact.block(everything, everything))
         else:
-            layout, rows = arranged(kernel, X)
-            self.exact = CompiledTiles(kernel.formula, rows, rows, layout.sparse_width)
+            self._layout, rows = arranged(kernel, X)
+            self.exact = CompiledTiles(kernel.formula, rows, rows, self._layout.sparse_width)
 
     @cached_property
     def diagonal(self) -> Array:
@@ -94,8 +95,8 @@ class Gram:
             low, high = _SAFE_IN_FLOAT32
             rounded = round_rows(self.kernel, self.exact.right) if low < self.diagonal.max() < high else None
             if rounded is not None:
-                rounding, rows, roughness = rounded
-                return CompiledTiles(rounding.formula, rows, rows, self.exact.sparse_width), roughness
+                self._rounding, rows, roughness = rounded
+                return CompiledTiles(self._rounding.formula, rows, rows, self.exact.sparse_width), roughness
         return self.exact, 1.0
 
     @property
@@ -106,3 +107,9 @@ class Gram:
     def roughness(self) -> float:
         """How many roundoffs a `fast` value may be off, relative to the diagonal."""
         return self._rounded[1]
+
+    def against(self, others: Any, exactly: bool) -> Tiles:
+        """The values of a built-in kernel between these rows, on the left, and `others`."""
+        own, rows = self.exact if exactly else self.fast, self._layout.arrange(others)
+        assert isinstance(own, CompiledTiles)
+        return own.against(rows if exactly or self._rounding is None else self._rounding.apply(rows)[0])

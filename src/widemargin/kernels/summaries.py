@@ -1,4 +1,9 @@
-"""Passes over the data that come before a fit: equal rows, and the variance behind gamma="scale"."""
+"""Passes over the data that come before a fit: equal rows, and the variance behind gamma="scale".
+
+Rows that lie on a cluster register their own way to make each pass.
+"""
+
+from functools import singledispatch
 
 import numpy as np
 
@@ -11,18 +16,23 @@ _NO_COLUMNS = frozen(np.zeros(0, np.int32))
 _MIXERS = np.random.default_rng(0).integers(0, 2**63, 1024, np.uint64) * np.uint64(2) + np.uint64(1)
 
 
-def _entries(X: Matrix) -> tuple[Array, Array]:
+def entries_of(X: Matrix) -> tuple[Array, Array]:
     """All stored values, and where each row starts among them."""
     if is_dense(X):
         return frozen(X.reshape(-1)), np.arange(len(X) + 1) * X.shape[1]
     return frozen(X.data), X.indptr.astype(np.int64)
 
 
+def columns_of(X: Matrix) -> Array:
+    """The column of each stored value; none if the rows are dense."""
+    return _NO_COLUMNS if is_dense(X) else frozen(X.indices.astype(np.int32, copy=False))
+
+
+@singledispatch
 def first_twins(X: Matrix, rows: Array, tags: Array) -> Array:
     """For each of `rows`, the place among them of the first with the same values and the same tag."""
-    columns = _NO_COLUMNS if is_dense(X) else frozen(X.indices.astype(np.int32, copy=False))
     table, twins = np.full(2 << len(rows).bit_length(), -1), np.empty(len(rows), np.int64)
-    _find_twins(*_entries(X), columns, rows, tags + 0.0, _MIXERS, table, twins)
+    _find_twins(*entries_of(X), columns_of(X), rows, tags + 0.0, _MIXERS, table, twins)
     return twins
 
 
@@ -64,9 +74,10 @@ def _find_twins(
         out[place] = table[slot]
 
 
+@singledispatch
 def variance(X: Matrix, rows: Array, weights: Array) -> float:
     """The variance of all the cells of these rows, each row counted by its weight."""
-    return float(_variance(*_entries(X), X.shape[1], rows, weights))
+    return float(_variance(*entries_of(X), X.shape[1], rows, weights))
 
 
 @compiled(reorder=True)

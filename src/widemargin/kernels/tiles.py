@@ -1,5 +1,6 @@
 """Kernel values between two sets of rows, as a block or as weighted sums, on many threads."""
 
+import copy
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -74,6 +75,12 @@ class CompiledTiles(Tiles):
         """Values that are known already, with a line for each right row."""
         rows = dense_rows(values)
         return cls(Formula(compiled_tile.LOOKUP, compiled_tile.POWER), rows, rows)
+
+    def against(self, right: Rows) -> "CompiledTiles":
+        """The same left rows against others, which are arranged and rounded alike."""
+        tiles = copy.copy(self)
+        tiles.right = right
+        return tiles
 
     def scratch(self, outputs: int = 1) -> Scratch:
         """This thread's working memory, kept from sweep to sweep."""

@@ -1,5 +1,6 @@
 """Folds for calibration that depend on the rows' values and weights, but not on their order."""
 
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ def row_keys(solver: Solver, sample: Sample, seed: int = 0) -> Floats:
     return solver.gram.exact.product(rows, rows, sample.weights)
 
 
+@singledispatch
 def projections(X: Any, seed: int = 0) -> Floats:
     """Each row's place along an arbitrary line."""
     if is_dense(X):

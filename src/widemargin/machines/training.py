@@ -18,7 +18,7 @@ from widemargin.machines.starts import cold_start, warm_start
 from widemargin.machines.witness import explain, refuse_clashing_twins
 from widemargin.solvers.control import Control
 from widemargin.solvers.problem import Floats, Indices, Status, Unbounded
-from widemargin.solvers.solver import Solver
+from widemargin.solvers.solver import Solver, solver_for
 
 MOST_CLASSES = 2000  # for one-against-one, whose machines grow as their square
 
@@ -57,20 +57,31 @@ def train(
     lines = classes - 1 if in_pairs else classes if classes > 2 else 1
     machines = classes * (classes - 1) // 2 if in_pairs else lines
     costs = unit_costs(machine, sample, class_weights)
-    solver = solver or Solver(kernel, X, sample.rows, control, sums_to_zero=machine.kind != "one_class")
+    solver = solver or solver_for(X, kernel, sample.rows, control, sums_to_zero=machine.kind != "one_class")
     indefinite = kernel.is_supplied and _inspect(solver, sample.rows)
     if machine.is_hard:
         _refuse_impossible(machine, kernel, X, sample, costs, indefinite)
+
+    checkpoint = None
+    if control.checkpoint is not None:
+        from widemargin.machines.checkpoint import Checkpoint
+
+        checkpoint = Checkpoint(control.checkpoint, machine, kernel, X, sample)
 
     coefficients, parts, outcomes = np.zeros((lines, len(sample.rows))), [], []
     for posed in pose(machine, sample, costs, classes):
         is_warm = earlier is not None and len(earlier.biases) == machines
         start = warm_start(posed, sample, earlier) if earlier and is_warm else cold_start(posed)
+        if checkpoint:
+            start, control.on_point = checkpoint.resume(posed, start), checkpoint.offer
         solver.portion = posed.first / machines, len(posed.batch.splits) / machines
         try:
             outcome = solver.solve(posed.batch, start)
         except Unbounded as unbounded:
             raise explain(machine, kernel, X, unbounded) from None
+        if checkpoint:
+            control.on_point = None
+            checkpoint.save(outcome.beta)
         if machine.kind == "nu_svr":
             coefficients[0] = outcome.beta.reshape(2, -1).sum(axis=0)
         else:

@@ -7,7 +7,8 @@ from widemargin.solvers.control import Control
 from widemargin.solvers.ledger import Ledger
 from widemargin.solvers.problem import Floats
 from widemargin.solvers.smo import INNER_REDUCTION, STEPS_PER_MEMBER, smo, smo_table
-from widemargin.solvers.workspace import Block, restricted
+from widemargin.solvers.view import Block
+from widemargin.solvers.workspace import restricted
 
 _PAUSE = 1e8  # cycles between chances for Ctrl-C
 

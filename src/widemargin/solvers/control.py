@@ -1,15 +1,17 @@
 """What a fit may spend, and how it hears that it must stop."""
 
 import math
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 from widemargin.runtime.threads import thread_count
-from widemargin.solvers.problem import Status
+from widemargin.solvers.problem import Floats, Status
 
 UNLIMITED = 2**62
+RECORDING_PAUSE = 1.0  # seconds between the points that are recorded for a checkpoint
 
 
 @dataclass
@@ -24,6 +26,8 @@ class Control:
     n_jobs: int | None = None
     on_progress: Callable[[float], None] | None = None  # hears the fraction of the work that is done
     cancelled: bool = False
+    checkpoint: str | os.PathLike[str] | None = None
+    on_point: Callable[[Floats], None] | None = None  # hears a recent β of the batch in hand
 
     @cached_property
     def threads(self) -> int:

@@ -8,10 +8,11 @@ import numpy as np
 
 from widemargin.solvers.block_solver import BlockSolver
 from widemargin.solvers.conditions import CHEAP_RECOMPUTATION, ROUNDOFF, aim, tolerance
-from widemargin.solvers.control import Control
+from widemargin.solvers.control import RECORDING_PAUSE, Control
 from widemargin.solvers.ledger import Ledger
 from widemargin.solvers.line_cache import COST_WORTH_CACHING
 from widemargin.solvers.problem import Floats, Problem, Solution, Status, Unbounded
+from widemargin.solvers.view import View, whole_point
 from widemargin.solvers.workspace import LARGEST_BLOCK, Workspace
 
 _BLOCK = 1024
@@ -46,15 +47,23 @@ class Descent:
         self.support = 0  # the most support vectors seen in a view
         self.debt = 0.0  # kernel values that the wider views are owed
         self.best, self.best_at, self.next_review = math.inf, 0.0, 3e7
-        self.began = time.monotonic()
+        self.began = self.recorded = time.monotonic()
 
-    def run(self, start: Floats, steps: int = 0, exactly: bool = False) -> Solution:
+    def run(
+        self,
+        start: Floats,
+        steps: int = 0,
+        exactly: bool = False,
+        open_view: Callable[[Problem, Floats, Ledger], View] = Workspace.start,
+    ) -> Solution:
         """Solve from a feasible point. With `exactly`, go as far as float64 allows whatever the tolerance."""
         ledger, problem = self.ledger, self.problem
         self.blocks = BlockSolver(ledger, self.control, steps)
         self.newton = self.to_the_floor = exactly
         ledger.precise = exactly or self.is_hard
-        workspace = Workspace.start(problem, start, ledger)
+        self.start, self.debt = start, 0.0
+        self.latest: View | None = None  # the view in which variables last moved
+        workspace = open_view(problem, start, ledger)
         if not (exactly or self.is_hard or start.any()):
             self.sketch(workspace)
         lowest, failures = math.inf, 0
@@ -76,7 +85,12 @@ class Descent:
             if self.stop is not None:
                 return Solution(workspace.beta, workspace.residual, self.stop, self.blocks.steps)
 
-    def sketch(self, workspace: Workspace) -> None:
+    def record(self) -> None:
+        """Write the current point over `start`, so that another run can go on from it."""
+        if self.latest is not None:
+            self.start[:], self.recorded = whole_point(self.latest), time.monotonic()
+
+    def sketch(self, workspace: View) -> None:
         """Get the rough shape from a quarter of the rows, so that most of the rest can be set aside at once."""
         if workspace.size > _FEWEST_THINNED and self.control.shrinking and not workspace.is_cached:
             inner = workspace.thin(0.25)
@@ -84,7 +98,7 @@ class Descent:
             self.descend(inner, _SKETCH_VIOLATION * min(1.0, self.problem.scale))
             workspace.absorb(inner)
 
-    def descend(self, workspace: Workspace, enough: float = 0.0) -> None:
+    def descend(self, workspace: View, enough: float = 0.0) -> None:
         """Lower the violation among the variables in view to the goal, or to `enough`."""
         newton, wait = self.newton, 2
         while True:
@@ -105,7 +119,7 @@ class Descent:
             if not workspace.apply(block, values):
                 return
 
-    def descend_narrowed(self, workspace: Workspace, violation: float, enough: float) -> bool | None:
+    def descend_narrowed(self, workspace: View, violation: float, enough: float) -> bool | None:
         """Shrinking: work on the variables near violation alone. Return whether any moved, or None if untried."""
         if (
             not self.control.shrinking
@@ -126,7 +140,7 @@ class Descent:
         workspace.absorb(inner)
         return self.blocks.steps > steps
 
-    def block_shape(self, workspace: Workspace) -> tuple[int, int, bool]:
+    def block_shape(self, workspace: View) -> tuple[int, int, bool]:
         """The block's size at most, how many violators may join, and whether all free variables stay."""
         if self.newton:
             most = self.largest_exact_block()
@@ -141,12 +155,12 @@ class Descent:
         """Newton steps keep three square matrices, within the cache's size."""
         return max(1024, min(LARGEST_BLOCK, math.isqrt(self.control.cache_bytes // 24)))
 
-    def goal(self, workspace: Workspace) -> float:
+    def goal(self, workspace: View) -> float:
         noise = max(self.ledger.noise(self.ledger.drift), self.floor, 4 * ROUNDOFF * self.span)
         tol = 0.0 if self.to_the_floor else self.control.tol
         return float(aim(tol, self.problem.scale, workspace.ends, self.two_sums, noise))
 
-    def check(self, workspace: Workspace, distrust: bool) -> None:
+    def check(self, workspace: View, distrust: bool) -> None:
         """Recompute in float64 the residuals that decide the violation, and give up float32 if it is time."""
         ledger, noise = self.ledger, self.ledger.noise(self.ledger.travel)
         error = 4 * ledger.gram.roughness * noise  # generous, and tested by the recomputation
@@ -163,8 +177,10 @@ class Descent:
             error, reach=0.5, with_support=cheap or workspace.spoils_objectives(noise, self.control.tol)
         )
 
-    def must_stop(self, workspace: Workspace, violation: float, goal: float) -> bool:
-        work = self.ledger.work
+    def must_stop(self, workspace: View, violation: float, goal: float) -> bool:
+        work, self.latest = self.ledger.work, workspace
+        if self.control.on_point is not None and time.monotonic() > self.recorded + RECORDING_PAUSE / 2:
+            self.record()
         if violation < self.best / 2:
             self.best, self.best_at = violation, work
         if work > self.next_review:
@@ -174,7 +190,7 @@ class Descent:
         self.stop = self.stop or self.control.stop_reason(self.blocks.steps, wind_up)
         return self.stop is not None
 
-    def review(self, workspace: Workspace) -> None:
+    def review(self, workspace: View) -> None:
         """Turn to Newton steps if they now look cheaper, or give up if the violation no longer falls."""
         work, free = self.ledger.work, workspace.count_free()
         self.next_review, self.support = 1.2 * work, max(self.support, workspace.count_support())

@@ -16,6 +16,7 @@ class Selection(NamedTuple):
     ends: Floats  # for each sum, the largest rising score and the smallest falling score
     scores: Floats  # rising scores, and falling scores negated
     keys: Floats  # a heap of the best scores so far
+    is_part: bool = False  # whether there are variables elsewhere, against which any score may violate
 
 
 def empty_selection(count: int, block_size: int) -> Selection:
@@ -60,7 +61,7 @@ def choose(
 
     Violators get at least a quarter of the `most` places. Return the new size and the KKT violation.
     """
-    members, previous, ends, scores, keys = selection
+    members, previous, ends, scores, keys, is_part = selection
     lower, upper, epsilon, split = problem.lower, problem.upper, problem.epsilon, problem.split
     kept, keep = 0, most - min(fresh, most // 4)
     for bounded in range(2):
@@ -93,7 +94,7 @@ def choose(
             if 0 <= previous[k] - start < count:
                 rising[previous[k] - start] = falling[previous[k] - start] = -np.inf
         for side in range(2):
-            floor = -ends[group, 0] if side else ends[group, 1]
+            floor = -np.inf if is_part else -ends[group, 0] if side else ends[group, 1]
             found = _best(scores[side], count, floor, keys, members[size : size + fresh // (2 * sums)])
             for k in range(size, size + found):
                 falling[members[k]] = -np.inf

@@ -1,8 +1,8 @@
 """The way in: send each problem of a batch to the method that suits its size."""
 
 import threading
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property, partial, singledispatch
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from widemargin.solvers.conditions import assess
 from widemargin.solvers.control import Control
 from widemargin.solvers.outcome import UNFINISHED, Outcome, starting_outcome
 from widemargin.solvers.problem import Batch, Floats, Indices, Solution
+
+if TYPE_CHECKING:
+    from widemargin.solvers.decomposition import Descent
 
 
 class Solver:
@@ -121,6 +124,8 @@ class Solver:
         parallel_map(solve_some, range(0, count, together), threads)
 
     def _report(self, outcome: Outcome, under_way: float) -> None:
+        if self.control.on_point is not None:
+            self.control.on_point(outcome.beta)
         if self.control.on_progress is not None:
             done = np.count_nonzero(outcome.status != UNFINISHED)
             start, length = self.portion
@@ -139,7 +144,7 @@ class Solver:
             problem, span = batch.problem(index), batch.span(index)
             ledger = Ledger(self.gram, problem.rows, threads // abreast, control.cache_bytes // abreast)
             descent = Descent(problem, ledger, control, lambda fraction: self._report(outcome, fraction))
-            solution = descent.run(outcome.beta[span], int(outcome.steps[index]), self.is_small)
+            solution = self._descend(descent, outcome.beta[span], int(outcome.steps[index]))
             self._store(batch, index, solution, outcome)
             outcome.evaluations[index] += ledger.evaluations
 
@@ -147,8 +152,17 @@ class Solver:
             solve_one, unfinished[np.argsort(-sizes, kind="stable")].tolist(), abreast, control.cancel
         )
 
+    def _descend(self, descent: "Descent", start: Floats, steps: int) -> Solution:
+        return descent.run(start, steps, self.is_small)
+
     def _store(self, batch: Batch, index: int, solution: Solution, outcome: Outcome) -> None:
         span = batch.span(index)
         outcome.beta[span], outcome.residual[span], outcome.status[index], outcome.steps[index] = solution
         outcome.assessments[index] = assess(batch.problem(index), outcome.beta[span], outcome.residual[span])
         self._report(outcome, 0.0)
+
+
+@singledispatch
+def solver_for(X: Any, kernel: Kernel, rows: Indices, control: Control, sums_to_zero: bool = True) -> Solver:
+    """The solver that suits where X is. Rows that lie on a cluster register their own."""
+    return Solver(kernel, X, rows, control, sums_to_zero)

@@ -1,11 +1,9 @@
 """The variables that the outer loop sees, with their residuals, on this machine's threads."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.kernels.sweep import Array
 from widemargin.runtime.vectors import aligned_zeros, padded
 from widemargin.solvers.conditions import Assessment, assess, rounding_floor, spoils_objectives
 from widemargin.solvers.ledger import Ledger
@@ -13,19 +11,10 @@ from widemargin.solvers.line_cache import LineCache
 from widemargin.solvers.lines import commit
 from widemargin.solvers.problem import Floats, Indices, Problem
 from widemargin.solvers.selection import choose, empty_selection, find_near
+from widemargin.solvers.view import Block, View
 
 LARGEST_BLOCK = 4096
 _ROUND = 150_000  # cycles of Python
-
-
-class Block(NamedTuple):
-    """The `members` of a problem, with their kernel."""
-
-    problem: Problem
-    beta: Floats
-    residual: Floats
-    members: Indices
-    gram: Array
 
 
 def restricted(problem: Problem, members: Indices) -> Problem:
@@ -45,6 +34,10 @@ def support(problem: Problem, coefficients: Floats) -> tuple[Indices, Floats]:
     return rows, totals[rows].astype(np.float64)
 
 
+def scattered(count: int, share: float) -> Indices:
+    return np.flatnonzero(np.arange(count) * 0.6180339887498949 % 1 < share)
+
+
 class Workspace:
     """A view of some variables. `narrow` and `thin` make smaller views, and `absorb` takes their results back."""
 
@@ -53,6 +46,7 @@ class Workspace:
     ) -> None:
         self.problem, self.beta, self.ledger, self.size = problem, beta, ledger, len(beta)
         self.places = places  # of these variables in the wider view
+        self.outer: View | None = None
         self.residual = np.zeros(padded(self.size))[: self.size]  # with room for whole vectors
         self.residual[:] = residual
         capacity = min(5 * self.size, LARGEST_BLOCK) + 8
@@ -73,10 +67,10 @@ class Workspace:
         return self._selection.ends
 
     @property
-    def _members(self) -> Indices:
+    def members(self) -> Indices:
         return self._selection.members[: self._block_size]
 
-    def _set_members(self, members: Indices) -> None:
+    def set_members(self, members: Indices) -> None:
         self._selection.members[: len(members)], self._block_size = members, len(members)
 
     def _free(self) -> Indices:
@@ -90,14 +84,15 @@ class Workspace:
     def count_support(self) -> int:
         return int(np.count_nonzero(self.beta))
 
-    def choose(self, most: int, fresh: int, all_free: bool = False) -> float:
+    def choose(self, most: int, fresh: int, all_free: bool = False, is_part: bool = False) -> float:
         """Pick a block of the last one's free variables, or `all_free`, and `fresh` worst violators.
 
-        Return the KKT violation.
+        Return the KKT violation. If this `is_part` of a view, its best scores count as violators.
         """
         if all_free:
-            self._set_members(self._free()[:most])
-        state = self.problem, self.beta, self.residual, self._selection
+            self.set_members(self._free()[:most])
+        selection = self._selection._replace(is_part=True) if is_part else self._selection
+        state = self.problem, self.beta, self.residual, selection
         self._block_size, violation = choose(*state, self._block_size, most, min(fresh, 4 * self.size))
         self.ledger.work += 4 * self.size + _ROUND
         return float(violation)
@@ -118,7 +113,7 @@ class Workspace:
 
     def block(self) -> Block:
         """The chosen block, with its kernel."""
-        members, tiles = self._members, self.ledger.tiles
+        members, tiles = self.members, self.ledger.tiles
         size, width = len(members), padded(len(members))
         if self._gram.size < size * width or self._gram.dtype != tiles.dtype:
             self._gram = aligned_zeros(width * width, tiles.dtype)
@@ -144,7 +139,7 @@ class Workspace:
         if len(moved):
             self.residual[targets] -= ledger.product(rows[targets], rows[moved], changes, ledger.tiles)
 
-    def _near(self, reach: float, slack: float, with_support: bool = False) -> Indices:
+    def near(self, reach: float, slack: float, with_support: bool = False) -> Indices:
         count = find_near(
             self.problem, self.beta, self.residual, self.ends, reach, slack, with_support, self._found
         )
@@ -152,20 +147,20 @@ class Workspace:
 
     def narrow(self, reach: float, most: float) -> "Workspace | None":
         """A view of the variables within reach × violation of the bias, if they are at most the share `most`."""
-        places = self._near(reach, 0.0)
-        return self._view(places.copy()) if 0 < len(places) <= most * self.size else None
+        places = self.near(reach, 0.0)
+        return self.view(places.copy()) if 0 < len(places) <= most * self.size else None
 
     def thin(self, share: float) -> "Workspace":
         """A view of an evenly scattered share of the variables."""
-        return self._view(np.flatnonzero(np.arange(self.size) * 0.6180339887498949 % 1 < share))
+        return self.view(scattered(self.size, share))
 
-    def _view(self, places: Indices) -> "Workspace":
+    def view(self, places: Indices) -> "Workspace":
         inner = Workspace(
             restricted(self.problem, places), self.beta[places], self.residual[places], self.ledger, places
         )
-        positions = places.searchsorted(self._members).clip(max=len(places) - 1)
-        inner._set_members(positions[places[positions] == self._members])
-        self._gram, inner._gram = np.empty(0), self._gram
+        positions = places.searchsorted(self.members).clip(max=len(places) - 1)
+        inner.set_members(positions[places[positions] == self.members])
+        self._gram, inner._gram, inner.outer = np.empty(0), self._gram, self
         return inner
 
     def absorb(self, inner: "Workspace") -> None:
@@ -178,7 +173,7 @@ class Workspace:
         others[places] = False
         self._subtract(places[moved], changes[moved], np.flatnonzero(others))
         self.beta[places], self.residual[places] = inner.beta, inner.residual
-        self._set_members(places[inner._members])
+        self.set_members(places[inner.members])
 
     def recompute(self, error: float, reach: float, with_support: bool) -> None:
         """Recompute in float64 each residual that, if it were off by `error`, could be within `reach` as in `narrow`.
@@ -192,7 +187,7 @@ class Workspace:
         pending = np.ones(self.size, bool)
         while True:
             self.choose(LARGEST_BLOCK, 0)
-            near = np.arange(self.size) if error == np.inf else self._near(reach, 2 * error, with_support)
+            near = np.arange(self.size) if error == np.inf else self.near(reach, 2 * error, with_support)
             near = near[pending[near]]
             if not len(near):
                 ledger.drift = 0.0
