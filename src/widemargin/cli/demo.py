@@ -35,7 +35,7 @@ def demo() -> None:
             table = Table(columns | {"target": target}, np.arange(len(target)), "row")
             data, recipe = (
                 prepare(table, "target", None, {}, HOLES, say),
-                Recipe(grids={"C": [0.3, 1, 3, 10]}, tune=False, holdout=0.25),
+                Recipe(holdout=0.25),
             )
             with progress(lines=False) as on_stage:
                 trained = train(data, recipe, on_stage)

@@ -205,7 +205,7 @@ def _write_report(path: Path, data: Path, trained: "Trained", summary: dict[str,
     }
     write_report(
         path,
-        fit.model.estimator,
+        fit.model,
         fit.X,
         fit.y,
         title=f"{summary['target'] or 'Outliers'} in {data.name}",
@@ -218,5 +218,4 @@ def _write_report(path: Path, data: Path, trained: "Trained", summary: dict[str,
         held_out=trained.held_out if summary["target"] else None,
         search=fit.choice.results,
         details={summary["machine"]: model_facts(summary)} | ({"Columns": columns} if columns else {}),
-        feature_names=fit.model.preprocessing.feature_names,
     )

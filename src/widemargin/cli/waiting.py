@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-NOTICE = "Compiling for this processor. This takes a few seconds, on the first run only."
+NOTICE = "Compiling for this processor. This takes a few seconds, and the result is kept for later runs."
 
 
 @contextmanager

@@ -64,9 +64,9 @@ def choose(
         plural = {f"{name}s": grid for name, grid in grids.items()}
         search = searcher(**plural, **parameters, scoring=scoring, cv=folds, verbose=verbose)
     with warnings.catch_warnings():
-        # A setting that fails or stalls only loses. The final fit speaks for itself.
-        for category in FitFailedWarning, UserWarning:
-            warnings.simplefilter("ignore", category)
+        # A setting that can't be fitted, such as too large a ν, only loses.
+        warnings.simplefilter("ignore", FitFailedWarning)
+        warnings.filterwarnings("ignore", "One or more of the test scores")
         search.fit(X, y)
     fixed = {name: grid[0] for name, grid in grids.items() if len(grid) == 1}
     return Choice(fixed | search.best_params_, search.cv_results_, len(rows))

@@ -1,5 +1,6 @@
 """The whole job: score the recipe on rows that it never saw, then follow it on all rows."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -116,4 +117,6 @@ def _fit(
 def _no_hard_margin(data: Dataset, rows: Rows, error: NotSeparableError) -> str:
     lines = np.sort(data.table.lines[rows[error.rows]]).tolist()
     shown = ", ".join(map(str, lines[:20])) + (f" and {len(lines) - 20} more" if len(lines) > 20 else "")
-    return f"{error}\nThe witness is in {data.table.line_word}s {shown}. A finite -C allows errors."
+    # The error counts rows within this split, and speaks to someone who has it in Python.
+    cause = re.sub(r"rows \d+(, \d+)*( and \d+( more)?)?", f"{data.table.line_word}s {shown}", str(error))
+    return f"{cause.partition(' The error')[0]} A finite -C allows errors."
