@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import ExitStack
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 from widemargin.estimators import inputs
 from widemargin.estimators.advice import warn_about
+from widemargin.estimators.lazy import computed, training_rows
 from widemargin.estimators.parameters import check_parameters
 from widemargin.estimators.progress import progress_bar
 from widemargin.kernels.kernel import Kernel
@@ -48,11 +50,11 @@ class KernelMachine(BaseEstimator):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
         """A fit that fails, or is interrupted, leaves the estimator as it was."""
-        before = vars(self).copy()
+        before, held = vars(self).copy(), ExitStack()
         try:
             check_parameters(self)
             control = self._control()
-            X = self._training_rows(X)
+            X, y, sample_weight = training_rows(self, X, held), computed(y), computed(sample_weight)
             count = X.shape[0] if hasattr(X, "shape") else len(X)
             weights = inputs.sample_weights(sample_weight, count)
             targets, class_weights = self._targets(y, count, weights)
@@ -66,6 +68,8 @@ class KernelMachine(BaseEstimator):
             vars(self).clear()
             vars(self).update(before)
             raise
+        finally:
+            held.close()
         self.shape_fit_ = X.shape if hasattr(X, "shape") else (count,)
         self._adopt(fit, sample)
         warn_about(fit, self)

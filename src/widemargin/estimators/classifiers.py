@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from widemargin.estimators import inputs
 from widemargin.estimators.base import KernelMachine
+from widemargin.estimators.lazy import lazy_on_dask
 from widemargin.kernels.kernel import Kernel
 from widemargin.machines.calibration import calibrate
 from widemargin.machines.model import Model
@@ -78,6 +79,7 @@ class Classifier(ClassifierMixin, KernelMachine):
         classes = sample.targets[sample.owners[fit.model.support]]
         self.n_support_ = np.bincount(classes, minlength=len(self.classes_)).astype(np.int32)
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Floats:
         """Scores: one a row for two classes, positive for `classes_[1]`; else one a class, or a pair if "ovo"."""
         model, X = self._fitted_model(), self._new_rows(X)
@@ -85,6 +87,7 @@ class Classifier(ClassifierMixin, KernelMachine):
             return model.scores(X, self.n_jobs)[:, 0]
         return (model.scores if self.decision_function_shape == "ovo" else model.class_scores)(X, self.n_jobs)
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """Each row's label."""
         model = self._fitted_model()
@@ -93,6 +96,7 @@ class Classifier(ClassifierMixin, KernelMachine):
         return self.classes_[model.classify(self._new_rows(X), self.n_jobs, self.break_ties)]
 
     @available_if(_require_probability)
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability, as samples × classes. `predict` goes by the scores, and may differ."""
         model = self._fitted_model()
@@ -102,6 +106,7 @@ class Classifier(ClassifierMixin, KernelMachine):
         return model.probabilities(self._new_rows(X), sigmoids, self.n_jobs)
 
     @available_if(_require_probability)
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithms of `predict_proba`."""
         return np.log(self.predict_proba(X))

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from widemargin.estimators.base import KernelMachine
+from widemargin.estimators.lazy import lazy_on_dask
 from widemargin.machines.sample import Sample
 from widemargin.machines.training import Fit
 from widemargin.solvers.problem import Floats, Indices
@@ -52,14 +53,17 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         super()._adopt(fit, sample)
         self.rho_, self.offset_ = float(fit.found[0]), -self.intercept_
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Floats:
         """Each row's score: 0 or more for an inlier."""
         return self._scores(X)[:, 0]
 
+    @lazy_on_dask
     def score_samples(self, X: Any) -> Floats:
         """The score without its offset."""
         return self.decision_function(X) + self.offset_
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Indices:
         """1 for an inlier, −1 for an outlier."""
         return np.where(self.decision_function(X) >= 0, 1, -1)

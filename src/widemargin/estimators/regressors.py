@@ -8,6 +8,7 @@ from typing import Any, Self
 from sklearn.base import RegressorMixin
 
 from widemargin.estimators.base import KernelMachine
+from widemargin.estimators.lazy import lazy_on_dask
 from widemargin.machines.sample import Sample
 from widemargin.machines.training import Fit
 from widemargin.solvers.problem import Floats
@@ -19,6 +20,7 @@ class Regressor(RegressorMixin, KernelMachine):
         self._fit(X, y, sample_weight)
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Floats:
         """Each row's predicted target."""
         return self._scores(X)[:, 0]

@@ -101,7 +101,7 @@ class Workspace:
     def _cache(self) -> LineCache | None:
         return LineCache.if_worthwhile(self.problem.rows, self.ledger)
 
-    def _drop_cache(self) -> None:
+    def drop_cache(self) -> None:
         cache = vars(self).pop("_cache", None)
         if cache is not None:
             cache.release()
@@ -167,7 +167,7 @@ class Workspace:
         """Take over what a smaller view found, and bring the other variables up to date in one pass."""
         places, self._gram = inner.places, inner._gram
         assert places is not None
-        inner._drop_cache()
+        inner.drop_cache()
         changes = inner.beta - self.beta[places]
         moved, others = np.flatnonzero(changes), np.ones(self.size, bool)
         others[places] = False
@@ -182,7 +182,7 @@ class Workspace:
         """
         problem, ledger = self.problem, self.ledger
         if self._cache is not None and self._cache.tiles is not ledger.tiles:
-            self._drop_cache()
+            self.drop_cache()
         sources, coefficients = support(problem, self.beta)
         pending = np.ones(self.size, bool)
         while True:
