@@ -61,7 +61,7 @@ class Gram:
             self.exact = CompiledTiles.stored(X)
         elif kernel.function is not None:
             self.exact = CallableTiles(kernel.function, X, X)
-            if self.size**2 * 8 <= min(cache_bytes, 32 << 20):
+            if self.size**2 * 8 <= min(max(cache_bytes, 4 << 20), 32 << 20):
                 everything = np.arange(self.size)
                 self.exact = CompiledTiles.stored(self.exact.block(everything, everything))
         else:

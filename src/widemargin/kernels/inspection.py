@@ -6,15 +6,15 @@ from widemargin.kernels.sweep import Array
 from widemargin.runtime.compiling import compiled
 from widemargin.runtime.threads import parallel_map
 
-MOST_INSPECTED = 400  # rows of a callable kernel, or of any test for definiteness
+MOST_INSPECTED = 200  # rows of a callable kernel, or of any test for definiteness
 _FLOAT32_SLACK = 1e-6  # matrices are often computed in float32
 _LINES_AT_ONCE = 1024
 
 
 def require_symmetric(matrix: Array, threads: int = 1) -> None:
-    """Raise unless the matrix is finite and K·v = Kᵀ·v for a random v, which takes one pass."""
+    """Raise unless the matrix is finite and K·v = Kᵀ·v for an erratic v, which takes one pass."""
     size = len(matrix)
-    probe = np.random.default_rng(0).choice([-1.0, 1.0], size) * np.linspace(1, 2, size)
+    probe = 2 * np.sin(np.arange(1.0, size + 1) ** 2)
 
     def share(begin: int) -> Array:
         difference = np.zeros(size)

@@ -67,7 +67,7 @@ class Scratch(NamedTuple):
     panel: Array  # a vector for each dense column
     sparse_panel: Array  # a vector for each sparse column in use, after one of zeros
     slots: Array  # where each sparse column is in that panel; all 0 between sweeps
-    tile: Array  # a row for each row of a chunk, then one for the norms of the left rows
+    tile: Array  # a row for each row of a chunk, one for the left rows' norms, and a spare
     members: Array  # the left row in each lane
     cursors: Array  # how far each sum has come
 
@@ -177,6 +177,28 @@ def _apply_map(formula: Formula, tile: Array, count: int, out: Array, start: int
         store(out, start + j * stride, value)
 
 
+@internal(reorder=True)
+def _look_up(
+    values: Array, left_rows: Array, right_rows: Array, weights: Weights, sums: Array, block: Array, begin: int, end: int
+) -> None:
+    """`sweep` for stored values. They come from main memory, so each line is read in one go."""
+    places = range(np.uint64(begin), np.uint64(min(end, len(left_rows))))
+    for j in range(len(block)):
+        line, out = values[right_rows[j]], block[j]
+        for i in places:
+            out[i] = item(line, left_rows[i])
+        for i in range(len(left_rows), end):
+            out[i] = 0
+    for output in range(len(sums)):
+        total, stop = sums[output], weights.starts[output + 1]
+        for entry in range(weights.starts[output], stop, 2):  # two lines keep more reads in flight
+            partner = min(entry + 1, stop - 1)
+            one, other = values[right_rows[weights.positions[entry]]], values[right_rows[weights.positions[partner]]]
+            weight, other_weight = weights.values[entry], weights.values[partner] * (partner - entry)
+            for i in places:
+                total[i] += weight * item(one, left_rows[i]) + other_weight * item(other, left_rows[i])
+
+
 @compiled
 def sweep(
     formula: Formula,
@@ -194,26 +216,23 @@ def sweep(
     """Evaluate the kernel between `left_rows[begin:end]` and all `right_rows`.
 
     With K[j, i] the value for right row j and left row i: if `block` has rows, K goes there; otherwise
-    weights @ K is added to `sums`. Both have room for whole vectors of left rows.
+    weights @ K is added to `sums`. The block has room for whole vectors of left rows.
     """
     panel, tile, members, cursors = scratch.panel, scratch.tile, scratch.members, scratch.cursors
     step, pairwise = lanes(tile), formula.pairwise
+    if pairwise == LOOKUP:
+        _look_up(right.dense, left_rows, right_rows, weights, sums, block, begin, end)
+        return
     for first in range(begin, end, step):
         for lane in range(step):
             members[lane] = left_rows[min(first + lane, len(left_rows) - 1)]
-        if pairwise != LOOKUP:
-            _pack(left, scratch)
+        _pack(left, scratch)
         for output in range(len(sums)):
             cursors[output] = weights.starts[output]
 
         for passed in range(0, len(right_rows), CHUNK):
             chunk = right_rows[passed : passed + CHUNK]
-            if pairwise == LOOKUP:
-                for j in range(len(chunk)):
-                    line = chunk[j] * right.dense.shape[1]
-                    for lane in range(step):
-                        tile[j, lane] = item(right.dense, line + item(members, lane))
-            elif pairwise == SQUARED:
+            if pairwise == SQUARED:
                 _squares(panel, right.dense, chunk, tile)
             elif pairwise == ABSOLUTE:
                 _magnitudes(panel, right.dense, chunk, tile)
@@ -234,9 +253,15 @@ def sweep(
                     value = load(tile, (item(weights.positions, entry) - passed) * step)
                     total = multiply_add(value, item(weights.values, entry), total)
                     entry += 1
-                if entry > item(cursors, output):
-                    cursors[output] = entry
+                if entry == item(cursors, output):
+                    continue
+                cursors[output] = entry
+                if first + step <= len(left_rows):
                     add_to_float64(sums, output * sums.shape[1] + first, total)
+                else:
+                    store(tile, (CHUNK + 1) * step, total)
+                    for lane in range(len(left_rows) - first):
+                        sums[output, first + lane] += tile[CHUNK + 1, lane]
 
         if len(scratch.slots):
             for lane in range(step):

@@ -42,10 +42,10 @@ class Tiles(ABC):
 
     def sums(self, left_rows: Array, right_rows: Array, weights: Weights, threads: int = 1) -> Array:
         """weights @ K in float64: a line for each sum, a column for each left row."""
-        sums = np.zeros((len(weights.starts) - 1, padded(len(left_rows))))
+        sums = np.zeros((len(weights.starts) - 1, len(left_rows)))
         if len(right_rows):
             self._spread(left_rows, right_rows, weights, sums, np.empty((0, 0), self.dtype), threads)
-        return sums[:, : len(left_rows)]
+        return sums
 
     def product(self, left_rows: Array, right_rows: Array, coefficients: Array, threads: int = 1) -> Array:
         """Σ_j coefficients[j] · K[j, i] for each left row i."""
@@ -92,7 +92,7 @@ class CompiledTiles(Tiles):
                 aligned_zeros(self._width * step, self.dtype),
                 aligned_zeros((self._slots + 1) * step, self.dtype),
                 np.zeros(self.sparse_width, np.int64),
-                aligned_zeros((CHUNK + 1) * step, self.dtype).reshape(-1, step),
+                aligned_zeros((CHUNK + 2) * step, self.dtype).reshape(-1, step),
                 np.zeros(step, np.int64),
                 np.zeros(outputs, np.int64),
             )

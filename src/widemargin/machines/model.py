@@ -94,7 +94,7 @@ class Model:
         expansion, biases = self._expansion, self.biases[:, None]
         count = X.shape[0] if hasattr(X, "shape") else len(X)
         work = count * expansion.cost
-        if count <= 64 and work < _WORTH_THREADS:
+        if count <= 64 and (count == 1 or work < _WORTH_THREADS):
             return np.ascontiguousarray(finish(expansion.sums(X) + biases))
         threads = thread_count(n_jobs) if work > _WORTH_THREADS and expansion.is_parallel else 1
         cells = len(biases) + expansion.cells(X)

@@ -120,7 +120,7 @@ def _block(solver: Solver, rows: Indices) -> Floats:
 
 
 def _looks_indefinite(solver: Solver, rows: Indices) -> bool:
-    return is_indefinite(_block(solver, _spaced(rows, MOST_INSPECTED // (1 + (len(rows) > 700)))))
+    return is_indefinite(_block(solver, _spaced(rows, MOST_INSPECTED)))
 
 
 def _inspect(solver: Solver, rows: Indices) -> bool:

@@ -20,7 +20,10 @@ from widemargin.solvers.conditions import (
     rise_offset,
     rounding_floor,
 )
+from widemargin.solvers.lines import Lines
 from widemargin.solvers.problem import Floats, Indices, Problem
+
+FINISHED, PAUSED = -1, -2
 
 _SIZE, _SCANNED = range(2)
 _SLOPE, _DIRECTION, _CHANGE, _NORMAL = range(4)
@@ -66,16 +69,16 @@ def _solve_transposed(factor: Floats, vector: Floats, size: int) -> None:
 
 @internal
 def _join(
-    free: FreeSet, gram: Floats, split: int, shift: float, joiner: int, sign: float, eager: bool
+    free: FreeSet, line: Floats, split: int, shift: float, joiner: int, sign: float, eager: bool
 ) -> None:
     """Free a variable; unless `eager`, only if it is independent of the others."""
     factor, members, signs, counts, work = free
     size, column = counts[_SIZE], work[_CHANGE]
     for k in range(size):
-        column[k] = gram[joiner, members[k]] + (shift if (members[k] < split) == (joiner < split) else 0.0)
+        column[k] = line[members[k]] + (shift if (members[k] < split) == (joiner < split) else 0.0)
     _solve_transposed(factor, column, size)
-    own = abs(gram[joiner, joiner]) + shift
-    pivot = gram[joiner, joiner] + shift - _dot(column, column, size - size, size)
+    own = abs(line[joiner]) + shift
+    pivot = line[joiner] + shift - _dot(column, column, size - size, size)
     if eager or pivot > 1e-10 * own:
         for k in range(size):
             factor[k, size] = column[k]
@@ -104,7 +107,7 @@ def _leave(free: FreeSet, place: int) -> None:
 
 
 @internal
-def _newton_step(problem: Problem, beta: Floats, residual: Floats, gram: Floats, free: FreeSet) -> int:
+def _newton_step(problem: Problem, beta: Floats, residual: Floats, lines: Lines, free: FreeSet) -> int:
     """Descend on the free set from its slopes. Return the place of the variable that hit a bound, or −1."""
     factor, members, signs, counts, work = free
     count, size, split = len(beta), counts[_SIZE], problem.split
@@ -138,7 +141,7 @@ def _newton_step(problem: Problem, beta: Floats, residual: Floats, gram: Floats,
     for i in range(count):
         change[i] = 0
     for k in range(size):
-        add_multiple(change, direction[k], gram[members[k]], zero, count)
+        add_multiple(change, direction[k], lines.values[lines.slots[members[k]]], zero, count)
     gain, curvature, reach = _dot(slope, direction, zero, size), 0.0, 0.0
     for k in range(size):
         curvature += direction[k] * change[members[k]]
@@ -164,22 +167,23 @@ def active_set(
     problem: Problem,
     beta: Floats,
     residual: Floats,
-    gram: Floats,
+    lines: Lines,
     diagonal: Floats,
     goal: float,
     max_steps: int,
     budget: float,
     free: FreeSet,
-) -> tuple[int, bool]:
-    """Solve in place to a violation of `goal`, or of what rounding allows. Return (steps, finished).
+) -> tuple[int, int]:
+    """Solve in place to a violation of `goal`, or of what rounding allows. Return (steps, ending).
 
-    It pauses after `budget` cycles; call it again with the same `free` to go on.
+    The ending is FINISHED, PAUSED after `budget` cycles, or a variable whose line it needs. Call it again
+    with the same `free` to go on. Every support vector must have its line.
     """
     _, members, signs, counts, work = free
     count, split, epsilon = len(beta), problem.split, problem.epsilon
     shift = 1e-300
     for i in range(count):
-        shift += abs(gram[i, i]) / count
+        shift += abs(diagonal[problem.rows[i]]) / count
     steps = idle = 0
     newest, blocked, caution = -1, False, 1.0
     while steps < max_steps and budget > 0:
@@ -189,7 +193,7 @@ def active_set(
             i = counts[_SCANNED]
             counts[_SCANNED] += 1
             if beta[i] != 0 and problem.lower[i] < beta[i] < problem.upper[i]:
-                _join(free, gram, split, shift, i, 1.0 if beta[i] > 0 else -1.0, size < 0)
+                _join(free, lines.values[lines.slots[i]], split, shift, i, 1.0 if beta[i] > 0 else -1.0, size < 0)
             continue
 
         # Compare each score with its sum's multiplier: slopes for the free, a price for the fixed.
@@ -214,17 +218,19 @@ def active_set(
                     sign = 1.0 if beta[i] > 0 or (beta[i] == 0 and rise > fall) else -1.0
 
         if joiner >= 0 and (steepest <= enough or (idle and not blocked)):
-            _join(free, gram, split, shift, joiner, sign, size >= 0)
+            if lines.slots[joiner] < 0:
+                return steps, joiner
+            _join(free, lines.values[lines.slots[joiner]], split, shift, joiner, sign, size >= 0)
             newest, idle = joiner, 0
             continue
         if steepest <= enough or idle > 8:
-            return steps, True
+            return steps, FINISHED
         before = beta[newest]
-        place = _newton_step(problem, beta, residual, gram, free)
+        place = _newton_step(problem, beta, residual, lines, free)
         steps, budget, blocked = steps + 1, budget - size * (size + count / 2) - 20 * count, place >= 0
         idle = 0 if blocked else idle + 1
         if blocked:
             if members[place] == newest and beta[newest] == before:
                 caution *= 2  # it was let in by rounding alone, and would be again
             _leave(free, place)
-    return steps, False
+    return steps, PAUSED

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from widemargin.solvers.active_set import active_set, empty_free_set
+from widemargin.solvers.active_set import PAUSED, active_set, empty_free_set
 from widemargin.solvers.control import Control
 from widemargin.solvers.ledger import Ledger
+from widemargin.solvers.lines import Lines
 from widemargin.solvers.problem import Floats
 from widemargin.solvers.smo import INNER_REDUCTION, STEPS_PER_MEMBER, smo, smo_table
 from widemargin.solvers.view import Block
@@ -36,20 +37,15 @@ class BlockSolver:
         """The members' values at the block's optimum. The kernel must be in float64."""
         order = np.argsort(block.members)
         members = block.members[order]
-        beta, gram = block.beta[members], np.ascontiguousarray(block.gram[np.ix_(order, order)])
-        state = (
-            restricted(block.problem, members),
-            beta,
-            block.residual[members],
-            gram,
-            self.ledger.gram.diagonal,
-        )
+        lines = Lines(np.ascontiguousarray(block.gram[np.ix_(order, order)]), np.arange(len(members)))
+        problem, beta = restricted(block.problem, members), block.beta[members]
+        state = problem, beta, block.residual[members], lines, self.ledger.gram.diagonal
         limit = min(self.steps + STEPS_PER_MEMBER * len(members), self.control.max_steps)
-        free, finished = empty_free_set(len(members)), False
-        while not finished and self.steps < limit and self.control.stop_reason(self.steps) is None:
-            steps, finished = active_set(*state, goal / 2, limit - self.steps, _PAUSE, free)
+        free, ending = empty_free_set(len(members)), PAUSED
+        while ending == PAUSED and self.steps < limit and self.control.stop_reason(self.steps) is None:
+            steps, ending = active_set(*state, goal / 2, limit - self.steps, _PAUSE, free)
             self.steps += steps
-            self.ledger.work += _PAUSE / 10 if finished else _PAUSE
+            self.ledger.work += _PAUSE if ending == PAUSED else _PAUSE / 10
         values = np.empty(len(members))
         values[order] = beta
         return values

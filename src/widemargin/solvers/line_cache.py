@@ -48,7 +48,7 @@ class LineCache:
         )
         self.ledger.charge(count * len(self.rows), self.tiles)
         self.used += count
-        gather(values, slots, members, gram)
+        gather(self.lines, members, gram)
         return True
 
     def subtract(self, moved: Indices, changes: Floats, residual: Floats) -> tuple[Indices, Floats]:

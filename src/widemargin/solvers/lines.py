@@ -29,12 +29,14 @@ def reserve(lines: Lines, used: int, members: Indices, rows: Indices, missing: I
 
 
 @compiled
-def gather(values: NDArray[Any], slots: Indices, members: Indices, gram: NDArray[Any]) -> None:
-    """Fill a block's kernel: gram[j, k] = values[slots[members[j]], members[k]]."""
+def gather(lines: Lines, members: Indices, gram: NDArray[Any]) -> None:
+    """Fill in the kernel among the members, and pad it with zeros."""
     for j in range(len(members)):
-        line, out = values[slots[members[j]]], gram[j]
+        line, out = lines.values[lines.slots[members[j]]], gram[j]
         for k in range(np.uint64(len(members))):
             out[k] = item(line, members[k])
+        for k in range(len(members), len(out)):
+            out[k] = 0
 
 
 @compiled

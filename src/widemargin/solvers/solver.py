@@ -1,6 +1,5 @@
 """The way in: send each problem of a batch to the method that suits its size."""
 
-import threading
 from functools import cached_property, partial, singledispatch
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +13,7 @@ from widemargin.solvers import small
 from widemargin.solvers.conditions import assess
 from widemargin.solvers.control import Control
 from widemargin.solvers.outcome import UNFINISHED, Outcome, starting_outcome
+from widemargin.solvers.polish import MOST_POLISHED_ROWS
 from widemargin.solvers.problem import Batch, Floats, Indices, Solution
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Solver:
         self, kernel: Kernel, X: Any, rows: Indices, control: Control, sums_to_zero: bool = True
     ) -> None:
         self.kernel, self.X, self.rows, self.control = kernel, X, rows, control
-        self.is_small = len(rows) <= small.MOST_ROWS
+        self.is_small = len(rows) <= MOST_POLISHED_ROWS
         self.centre: Floats | None = None  # subtracted from the rows; residuals and biases refer to it
         self.portion = 0.0, 1.0  # where the next batch starts in the progress bar, and how much it fills
         if kernel.name == "linear" and sums_to_zero:
@@ -43,10 +43,8 @@ class Solver:
         outcome = starting_outcome(batch, start)
         sizes = batch.offsets[1:] - batch.offsets[:-1]
         keeps_w = self.centre is not None and bool((batch.splits == sizes).all())
-        if self.is_small:
-            self._try_small(batch, outcome)
-        elif not keeps_w or self._kernel_is_cheap(sizes):
-            self._try_medium(batch, outcome)
+        if self.is_small or not keeps_w or self._kernel_is_cheap(sizes):
+            self._try_small(batch, sizes, outcome)
         unfinished = np.flatnonzero(outcome.status == UNFINISHED)
         if len(unfinished):
             (self._finish_linear if keeps_w else self._finish)(batch, unfinished, outcome)
@@ -84,41 +82,29 @@ class Solver:
         single = work < 20 * WORTH_A_THREAD or isinstance(self.gram.exact, CallableTiles)
         return 1 if single else self.control.threads
 
-    @cached_property
-    def _stored(self) -> tuple[Floats, Indices]:
-        count, tiles = len(self.rows), self.gram.exact
-        places = np.zeros(self.gram.size, np.int64)
-        places[self.rows] = np.arange(count)
-        return tiles.block(self.rows, self.rows, self._threads(count * count * tiles.cost)), places
-
-    def _try_small(self, batch: Batch, outcome: Outcome) -> None:
-        control, diagonal, count = self.control, self.gram.diagonal, len(batch.splits)
-        if control.stop_reason(0) is None:
-            small.solve_small(
-                batch, range(count), *self._stored, diagonal, control.tol, control.max_steps, outcome
-            )
-            outcome.evaluations[0] = len(self.rows) ** 2
-
-    def _try_medium(self, batch: Batch, outcome: Outcome) -> None:
-        from widemargin.solvers import medium
-
-        control, gram, count = self.control, self.gram, len(batch.splits)
-        sizes = np.diff(batch.offsets).astype(float)
-        size, work = int(sizes.max()), float(sizes @ sizes) * gram.fast.cost
-        alone_is_slow = count < 3 and work > 1e7
-        if alone_is_slow or np.isinf(batch.upper).any() or not medium.suits(gram, size, control.cache_bytes):
+    def _try_small(self, batch: Batch, sizes: Indices, outcome: Outcome) -> None:
+        """Solve in compiled code what suits that. The rest stays unfinished."""
+        control, count, size = self.control, len(sizes), int(sizes.max())
+        tiles = self.gram.exact if self.is_small else self.gram.fast
+        work = float(np.square(sizes, dtype=float).sum()) * tiles.cost
+        if isinstance(tiles, CallableTiles) or not small.within_budget(tiles, size):
             return
-        threads = min(self._threads(work), control.cache_bytes // (4 * size * size))
-        together = max(1, min(int(1e7 / (size * size * gram.fast.cost)), count // (4 * threads), 32))
-        own = threading.local()
+        fitting = control.cache_bytes // small.line_bytes(tiles, size)
+        wants_threads = count < 3 and work > 1e7  # which only the outer loop can give one problem
+        if not self.is_small and (wants_threads or not fitting or np.isinf(batch.upper).any()):
+            return
+        threads = max(1, min(self._threads(work + 40_000 * count), fitting))
+        together = max(1, min(int(1e7 / (size * size * tiles.cost)), count // (4 * threads) + 3 * (threads == 1), 64))
+        idle: list[small.SmallSolver] = []
 
         def solve_some(first: int) -> None:
             if control.stop_reason(0) is None:
-                if not hasattr(own, "solver"):
-                    own.solver = medium.MediumSolver(gram, size)
-                own.solver.solve(
-                    batch, range(first, min(first + together, count)), control.tol, control.max_steps, outcome
-                )
+                try:
+                    solver = idle.pop()
+                except IndexError:
+                    solver = small.SmallSolver(self.gram, tiles, size, polished=self.is_small)
+                solver.solve(batch, range(first, min(first + together, count)), control, outcome)
+                idle.append(solver)
                 self._report(outcome, 0.0)
 
         parallel_map(solve_some, range(0, count, together), threads)
