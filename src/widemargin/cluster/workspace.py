@@ -19,9 +19,7 @@ from widemargin.solvers.view import Block, View
 from widemargin.solvers.workspace import LARGEST_BLOCK, Workspace, restricted
 
 TRIP = 6e6  # cycles that a round trip costs
-MOST_HANDED_OVER = int(
-    os.environ.get("HAND", 16384)
-)  # variables of a narrow view that the driver solves as one block
+MOST_HANDED_OVER = 16384  # variables of a narrow view that the driver solves as one block
 _GROWTH = 2  # of blocks, which makes for fewer trips
 _HEADROOM = 2  # how far over its share a worker may fill a block
 
