@@ -20,12 +20,12 @@ def classes(count, rows=120):
 
 
 @pytest.mark.parametrize(("spread", "separation"), [(1, 1), (1e-3, 1), (300, 0.5), (1, 30)])
-def test_a_sigmoid_minimises_platts_loss(spread, separation):
+def test_a_sigmoid_minimises_the_log_loss(spread, separation):
     random = np.random.default_rng(0)
     labels, weights = np.repeat([1.0, -1.0], [30, 170]), random.uniform(0.5, 2, 200)
     scores = random.normal(size=200) + separation * labels + 1
     positive, negative = weights[:30].sum(), weights[30:].sum()
-    aims = np.where(labels > 0, (positive + 1) / (positive + 2), 1 / (negative + 2))
+    aims = np.where(labels > 0, (positive + 0.5) / (positive + 1), 0.5 / (negative + 1))
 
     def loss(point):
         exponents = point[0] * scores + point[1]
@@ -112,4 +112,4 @@ def test_held_out_log_loss_is_as_low_as_the_peers(load):
         log_loss(y[::2], model.fit(X[1::2], y[1::2]).predict_proba(X[::2]))
         for model in (SVC(C=10, probability=True), CalibratedClassifierCV(PeerSVC(C=10), ensemble=False))
     )
-    assert ours < peer + 0.01 + 0.1 * (len(set(y)) == 10)
+    assert ours < peer + 0.01 + 0.05 * (len(set(y)) == 10)

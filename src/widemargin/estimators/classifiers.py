@@ -1,19 +1,20 @@
 """SVC and NuSVC."""
 
+import warnings
 from collections.abc import Callable
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from widemargin.estimators import inputs
 from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.lazy import lazy_on_dask
 from widemargin.kernels.kernel import Kernel
-from widemargin.machines.calibration import calibrate
+from widemargin.machines.calibration import Calibration
 from widemargin.machines.model import Model
 from widemargin.machines.sample import Sample
 from widemargin.machines.sigmoids import Sigmoids
@@ -55,14 +56,19 @@ class Classifier(ClassifierMixin, KernelMachine):
         class_weights: Floats | None,
         earlier: Model | None,
     ) -> Fit:
-        machine, solver = self._machine(), solver_for(X, kernel, sample.rows, control)
-        fit = train(machine, kernel, X, sample, control, class_weights, earlier, solver)
-        self.probA_ = self.probB_ = np.empty(0)
-        if self._gives_probabilities():
-            seed = self.random_state
-            seed = seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed or 0
-            slopes, shifts = calibrate(machine, solver, sample, class_weights, fit, int(seed))
-            self.probA_, self.probB_ = slopes, self._shift_sign * shifts
+        arguments = self._machine(), kernel, X, sample, control, class_weights, earlier
+        if not self._gives_probabilities():
+            self.probA_ = self.probB_ = np.empty(0)
+            return train(*arguments)
+        seed, solver = self.random_state, solver_for(X, kernel, sample.rows, control)
+        seed = seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed or 0
+        calibration = Calibration(solver, sample, int(seed))
+        fit = train(*arguments, solver, calibration.add)
+        slopes, shifts = calibration.sigmoids
+        self.probA_, self.probB_ = slopes, self._shift_sign * shifts
+        if calibration.timed_out:
+            message = "max_time ran out before the probabilities were cross-validated, so they are too sure."
+            warnings.warn(f"{message} Raise max_time.", ConvergenceWarning, stacklevel=4)
         return fit
 
     def _gives_probabilities(self) -> bool:

@@ -1,54 +1,118 @@
-"""Fit a classifier's sigmoids to held-out scores, from folds that start at the finished model."""
+"""Fit a classifier's sigmoids to held-out scores, from folds that start at the finished solution.
+
+Leaving out a row that is well clear of the margin changes nothing, so its score is a held-out one already.
+The folds therefore need only the support vectors, and the rows next in line to replace them.
+"""
 
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
-from widemargin.machines.dealing import FOLDS, deal, row_keys
-from widemargin.machines.folds import in_groups, solve_folds
+from widemargin.machines.dealing import FOLDS, Dealt, deal, row_keys
+from widemargin.machines.folds import Bounds, in_groups, solve_folds
 from widemargin.machines.machine import Machine
-from widemargin.machines.reductions import Posed, pose, unit_costs
+from widemargin.machines.reductions import Posed
+from widemargin.machines.results import Results
 from widemargin.machines.sample import Sample
 from widemargin.machines.sigmoids import Sigmoids, fit_sigmoids
-from widemargin.machines.training import Fit
-from widemargin.solvers.problem import Floats
+from widemargin.runtime.compiling import compiled
+from widemargin.solvers.outcome import Outcome
+from widemargin.solvers.problem import Batch, Floats, Indices, Status
 from widemargin.solvers.solver import Solver
 
 # A sigmoid's two numbers average over all the held-out scores, so those needn't be as exact as a model's.
-_TOLERANCE = 0.05
+_TOLERANCE = 0.1
+_SOFT_MARGIN = Machine("c_svc")
+_CLEAR = 1.01  # a margin that no support vector reaches
+_PLENTY = 2000  # support vectors in each problem, from which three of the folds give scores enough
 
 
-def calibrate(
-    machine: Machine, solver: Solver, sample: Sample, class_weights: Floats | None, fit: Fit, seed: int = 0
-) -> Sigmoids:
-    """A sigmoid for each machine of a `fit` that this solver made to this sample."""
-    model, classes = fit.model, int(sample.targets.max()) + 1
-    coefficients = np.zeros((len(model.coefficients), len(sample.rows)))
-    np.add.at(coefficients.T, sample.owners[model.support], model.coefficients.T)
-    trained, scored = deal(sample, row_keys(solver, sample, seed))
-    # Weights that only give proportions must not make the sample look smaller than it is.
-    weights = sample.weights * max(1.0, len(sample.rows) / sample.weights.sum())
-    # A ν machine is the soft margin at C = 1/ρ, which unlike ν is feasible in every fold.
-    soft = machine._replace(kind="c_svc")
-    solver = copy(solver)
-    solver.control = replace(solver.control, tol=max(_TOLERANCE, solver.control.tol), on_progress=None)
-    parts = []
-    for posed in pose(soft, sample, unit_costs(machine, sample, class_weights), classes):
-        batch, members = posed.batch, posed.members
-        limits = batch.lower + batch.upper
-        if machine.kind == "nu_svc":
-            limits /= fit.found[posed.first : posed.first + len(batch.splits)].repeat(np.diff(batch.offsets))
-        beta, scores = coefficients[posed.lines, members], np.zeros(len(members))
-        for group in in_groups(FOLDS, len(members)):
-            kept, shares = trained[group, members], scored[group, members]
-            folds = [_within(posed, np.where(line > 0, limits, 0.0) * line) for line in kept]
-            scores += (solve_folds(soft, solver, folds, beta * kept, shares > 0).scores * shares).sum(axis=0)
-        parts.append(fit_sigmoids(batch.offsets, scores, batch.target, weights[members]))
-    return parts[0] if len(parts) == 1 else Sigmoids(*np.concatenate(parts, axis=1))
+class Calibration:
+    """Give `add` to `train` as its `on_solved`, with the same solver, and then read `sigmoids`."""
+
+    def __init__(self, solver: Solver, sample: Sample, seed: int = 0) -> None:
+        self.solver, self.sample, self.seed = solver, sample, seed
+        self.timed_out = False  # some sigmoids rest on the training scores, and so are too sure
+        self._parts: list[Sigmoids] = []
+
+    @property
+    def sigmoids(self) -> Sigmoids:
+        return self._parts[0] if len(self._parts) == 1 else Sigmoids(*np.concatenate(self._parts, axis=1))
+
+    @cached_property
+    def _dealt(self) -> Dealt:
+        return deal(self.sample, row_keys(self.solver, self.sample, self.seed))
+
+    def add(self, posed: Posed, outcome: Outcome, results: Results) -> None:
+        batch, sizes = posed.batch, posed.batch.offsets[1:] - posed.batch.offsets[:-1]
+        labels, beta, limits = batch.target, outcome.beta, batch.lower + batch.upper
+        pulls = batch.target - outcome.residual
+        if posed.totals is not None:
+            # A ν machine is the soft margin at C = 1/ρ, which unlike ν is feasible in every fold.
+            beta, limits, pulls = np.array([beta, limits, pulls]) / results.divisors.repeat(sizes)
+            labels = np.where(np.arange(len(beta)) < (batch.offsets[:-1] + batch.splits).repeat(sizes), 1.0, -1)
+        scores, is_near = pulls + results.biases.repeat(sizes), np.empty(len(beta), bool)
+        counted = self._dealt.is_first[posed.members] & (limits != 0)
+        fewest = _mark_near(batch.offsets, labels * scores, labels, counted, is_near)
+        near = (is_near | (beta != 0)).nonzero()[0]
+        offsets, limits = near.searchsorted(batch.offsets), limits[near]
+        bounds, sizes = (np.minimum(limits, 0), np.maximum(limits, 0)), offsets[1:] - offsets[:-1]
+        narrowed = Batch(offsets, batch.rows[near], labels[near], *bounds, 0.0, sizes, 1.0)
+        folds = 3 if fewest > _PLENTY else FOLDS
+        scores[near], shares = self._held_out(narrowed, posed.members[near], beta[near], scores[near], folds)
+        # Weights that only give proportions must not make the sample look smaller than it is.
+        weights = self.sample.weights
+        weights = weights[posed.members] * max(1.0, len(weights) / weights.sum())
+        weights[near] *= shares
+        self._parts.append(fit_sigmoids(batch.offsets, scores, labels, weights))
+
+    def _held_out(
+        self, batch: Batch, members: Indices, beta: Floats, own: Floats, folds: int
+    ) -> tuple[Floats, Floats | float]:
+        """Each variable's held-out score, and a factor for its weight. `own` are the finished model's scores."""
+        solver, control = copy(self.solver), self.solver.control
+        solver.control = replace(control, tol=max(_TOLERANCE, control.tol), on_progress=None)
+        is_clear, limits = batch.target * own >= _CLEAR, batch.lower + batch.upper
+        trained = np.maximum(self._dealt.trained[:folds].take(members, axis=1), is_clear)
+        scored = self._dealt.scored[:folds].take(members, axis=1) * ~is_clear
+        limits, scores = np.where(trained > 0, limits, 0.0) * trained, np.zeros(len(own))
+        for group in in_groups(folds, len(members)):
+            bounds = Bounds(np.minimum(limits[group], 0), np.maximum(limits[group], 0))
+            solved = solve_folds(_SOFT_MARGIN, solver, batch, bounds, beta * trained[group], scored[group] > 0)
+            if solved.status == Status.MAX_TIME:
+                self.timed_out = True
+                return own, 1.0
+            scores += (solved.scores * scored[group]).sum(axis=0)
+        shares = scored.sum(axis=0)
+        return np.divide(scores, shares, out=own, where=shares > 0), shares * (FOLDS / folds) + is_clear
 
 
-def _within(posed: Posed, limits: Floats) -> Posed:
-    return posed._replace(
-        batch=posed.batch._replace(lower=np.minimum(limits, 0), upper=np.maximum(limits, 0))
-    )
+@compiled
+def _mark_near(
+    offsets: Indices, margins: Floats, labels: Floats, counted: NDArray[np.bool_], near: NDArray[np.bool_]
+) -> int:
+    """Mark the rows within the margin and, on each side, enough reserves. Return the fewest within."""
+    fewest = len(margins)
+    for problem in range(len(offsets) - 1):
+        span, within = range(offsets[problem], offsets[problem + 1]), 0
+        for side in (-1.0, 1.0):
+            free = inside = clear = found = 0
+            for i in span:
+                counts = counted[i] & (labels[i] == side)
+                free += counts & (abs(margins[i] - 1) < _CLEAR - 1)
+                inside += counts & (margins[i] < _CLEAR)
+                clear += counts & (margins[i] >= _CLEAR)
+            # More reserves make the scores a little truer, and are cheap where few rows are within.
+            wanted, edge = min(clear, 8 + max(free / 2, (clear - 1000) / 5 - inside)), _CLEAR
+            while found < wanted:
+                edge, found = 1 + (edge - 1) * 1.5, 0
+                for i in span:
+                    found += counted[i] & (labels[i] == side) & (margins[i] >= _CLEAR) & (margins[i] <= edge)
+            for i in span:
+                near[i] = margins[i] <= edge if labels[i] == side else near[i]
+            within += inside
+        fewest = min(fewest, within)
+    return fewest

@@ -1,5 +1,6 @@
 """Held-out scores of any machine on given folds, for one setting after another."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from widemargin.kernels.layout import is_dense
 from widemargin.kernels.sweep import Weights
-from widemargin.machines.folds import in_groups, solve_folds
+from widemargin.machines.folds import Bounds, Solved, in_groups, solve_folds
 from widemargin.machines.machine import Machine
 from widemargin.machines.reductions import Posed, pose, unit_costs
 from widemargin.machines.results import SCORE_SHARE
@@ -44,7 +45,7 @@ class CrossValidation:
 
     def __init__(self, solver: Solver, folds: Sequence[Fold]) -> None:
         self.solver, self.folds = solver, folds
-        self._last: dict[tuple[int, int], tuple[Floats, float]] = {}  # β and C, by batch and first fold
+        self._last: dict[int, tuple[Floats, float]] = {}  # β and C, by the batch's first problem
 
     def held_out(self, machine: Machine) -> HeldOut:
         """Train on each fold and score its test rows. A hard margin may raise `Unbounded`."""
@@ -53,26 +54,30 @@ class CrossValidation:
         parts: list[list[Floats]] = [[] for _ in self.folds]
         for group in in_groups(len(self.folds), len(sample.rows) * max(1, classes - 1)):
             for posed in zip(*(_pose(machine, fold, classes) for fold in self.folds[group]), strict=True):
-                key = posed[0].first, group.start
-                solved = solve_folds(machine, self.solver, list(posed), self._guesses(key, machine, posed))
-                if group.stop >= len(self.folds) and not group.start:
-                    self._last[key] = solved.beta, machine.C
+                solved = self._solve(machine, posed)
                 status = max(status, solved.status)
-                for fold, scores, beta, biases in zip(
-                    self.folds[group], parts[group], solved.beta, solved.biases, strict=True
-                ):
-                    scores.append(self._sums(posed[0], beta, fold.test) + biases[:, None])
+                outputs = zip(self.folds[group], parts[group], solved.beta, solved.biases, strict=True)
+                for fold, scores, beta, biases in outputs:
+                    scores.append(self._sums(posed[0], beta, fold.test) + (biases + posed[0].offset)[:, None])
         joined = [np.concatenate(scores) for scores in parts]
         if classes > 2 and machine.multi_class == "ovr":
             for fold, lines in zip(self.folds, joined, strict=True):
                 lines[np.bincount(sample.targets, fold.sample.weights) == 0] = -np.inf
         return HeldOut(joined, status)
 
-    def _guesses(self, key: tuple[int, int], machine: Machine, posed: Sequence[Posed]) -> Floats:
-        if key not in self._last or machine.kind not in ("c_svc", "epsilon_svr") or machine.is_hard:
-            return np.zeros((len(posed), len(posed[0].members)))
-        beta, cost = self._last[key]
-        return beta * (machine.C / cost)
+    def _solve(self, machine: Machine, posed: Sequence[Posed]) -> Solved:
+        """One batch, as each of some folds poses it."""
+        batches, totals = [fold.batch for fold in posed], [fold.totals for fold in posed]
+        lower, upper = np.array([[batch.lower, batch.upper] for batch in batches]).transpose(1, 0, 2)
+        bounds = Bounds(lower, upper, None if totals[0] is None else np.array(totals))
+        strictest = batches[0]._replace(scale=min(batch.scale for batch in batches))
+        beta, cost = self._last.get(posed[0].first, (np.zeros(lower.shape), math.inf))
+        guesses = beta * (0.0 if machine.is_hard else machine.C / cost)
+        solved = solve_folds(machine, self.solver, strictest, bounds, guesses)
+        # Folds that are too many to solve together are too many to remember.
+        if len(posed) == len(self.folds) and totals[0] is None:
+            self._last[posed[0].first] = solved.beta, machine.C
+        return solved
 
     def _sums(self, posed: Posed, beta: Floats, test: Indices) -> Floats:
         """Kβ of each problem on the test rows, in one sweep over all the problems' support vectors."""

@@ -1,9 +1,10 @@
 """Folds for calibration that depend on the rows' values and weights, but not on their order."""
 
 from functools import singledispatch
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from widemargin.kernels.layout import is_dense, row_sums
 from widemargin.machines.sample import Sample
@@ -12,6 +13,12 @@ from widemargin.solvers.solver import Solver
 
 FOLDS = 5
 _MOST_AVERAGED = 2000  # rows of a supplied kernel that are told apart by their mean value
+
+
+class Dealt(NamedTuple):
+    trained: Floats  # folds × members: the share of the member's weight that the fold trains on
+    scored: Floats  # the same for the share that it scores
+    is_first: NDArray[np.bool_]  # false for a member that equals another, since not all kernels merge them
 
 
 def row_keys(solver: Solver, sample: Sample, seed: int = 0) -> Floats:
@@ -37,11 +44,11 @@ def _scattered(places: Indices, seed: int) -> Floats:
     return np.sin((places + 1.0) ** 1.5 * (1 + seed / 1024 % 4099))
 
 
-def deal(sample: Sample, keys: Floats) -> tuple[Floats, Floats]:
-    """The share of each member's weight that each fold trains on, and that it scores: folds × members.
+def deal(sample: Sample, keys: Floats) -> Dealt:
+    """Deal each class out to the folds, in the order of its keys.
 
-    Each class is dealt out in the order of its keys. Equal rows stay together, or a copy would give the
-    answer away. But a row with a copy for every fold is common enough to come again, and is shared out.
+    Equal rows stay together, or a copy would give the answer away. But a row with a copy for every fold
+    is common enough to come again, and is shared among them.
     """
     order = np.lexsort((keys, sample.targets))
     classes, keys = sample.targets[order], keys[order]
@@ -61,4 +68,7 @@ def deal(sample: Sample, keys: Floats) -> tuple[Floats, Floats]:
         are_counts = np.minimum.reduceat(copies, firsts) > 0
         shares[:, are_counts[classes] & (copies >= FOLDS * units[classes])] = 1 / FOLDS
     # The only row of a class has to stay in training.
-    return np.where((shares == 1) & (sizes[classes] == 1), 1.0, 1 - shares)[:, groups], shares[:, groups]
+    trained = 1 - shares if sizes.min() > 1 else np.where((shares == 1) & (sizes[classes] == 1), 1.0, 1 - shares)
+    is_first = np.empty(len(order), bool)
+    is_first[order] = is_new
+    return Dealt(trained.take(groups, axis=1), shares.take(groups, axis=1), is_first)

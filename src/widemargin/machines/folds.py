@@ -20,11 +20,19 @@ from widemargin.solvers.solver import Solver
 MOST_VARIABLES = 1 << 21  # of the folds that are solved together, unless one has more
 
 
+class Bounds(NamedTuple):
+    """A line for each fold."""
+
+    lower: Floats
+    upper: Floats
+    totals: Floats | None = None  # what each sum must be; None if all are 0
+
+
 class Solved(NamedTuple):
-    """Each array has a line for each fold. A problem scores a row by Kβ + bias."""
+    """A line for each fold. A problem scores a row by Kβ + bias."""
 
     beta: Floats  # for each variable
-    scores: Floats  # for each variable that took part, without the offset of regression targets
+    scores: Floats  # for each variable that took part
     biases: Floats  # for each problem
     status: Status  # the worst
 
@@ -32,55 +40,47 @@ class Solved(NamedTuple):
 def solve_folds(
     machine: Machine,
     solver: Solver,
-    folds: list[Posed],
+    batch: Batch,
+    bounds: Bounds,
     guesses: Floats,
     scored: NDArray[np.bool_] | None = None,
 ) -> Solved:
-    """Solve the same batch as each fold poses it, from `guesses` that need not be feasible.
+    """Solve the batch within each fold's bounds, from `guesses` that need not be feasible.
 
     Held-out variables are left out, except those to be `scored`, whose residuals give their scores.
     """
-    count, first = len(folds), folds[0].batch
-    lower, upper, target = (
-        np.concatenate([getattr(fold.batch, name) for fold in folds]) for name in ("lower", "upper", "target")
-    )
-    starts = (first.offsets[:-1] + len(first.rows) * np.arange(count)[:, None]).ravel()
-    ends = np.append(starts[1:], len(lower))
+    (count, width), lower, upper = guesses.shape, bounds.lower.ravel(), bounds.upper.ravel()
+    shifts = np.arange(0, count * width, width)[:, None]
+    starts, splits = (batch.offsets[:-1] + shifts).ravel(), (batch.offsets[:-1] + batch.splits + shifts).ravel()
     # A fold may lack a class. The other one then wins everywhere, with nothing to solve.
     rises, falls = np.logical_or.reduceat(upper > 0, starts), np.logical_or.reduceat(lower < 0, starts)
-    is_live = rises & falls if machine.is_classifier else rises
-    biases = rises - falls * 1.0
-    beta, scores = np.zeros(len(lower)), biases.repeat(ends - starts)
+    is_live, biases = rises & falls if machine.is_classifier else rises, rises - falls * 1.0
+    beta, scores = np.zeros((2, count * width))
     takes_part = lower < upper if scored is None else (lower < upper) | scored.ravel()
-    kept = np.flatnonzero(takes_part & is_live.repeat(ends - starts))
-    status = Status.OPTIMAL
+    if not is_live.all():
+        sizes = np.diff(starts, append=len(lower))
+        takes_part, scores = takes_part & is_live.repeat(sizes), biases.repeat(sizes)
+    kept, status = takes_part.nonzero()[0], Status.OPTIMAL
     if len(kept):
-        offsets = np.append(kept.searchsorted(starts[is_live]), len(kept))
-        splits = kept.searchsorted((starts + np.tile(first.splits, count))[is_live]) - offsets[:-1]
-        rows, scale = np.tile(first.rows, count)[kept], min(fold.batch.scale for fold in folds)
-        batch = Batch(offsets, rows, target[kept], lower[kept], upper[kept], first.epsilon, splits, scale)
-        joined = Posed(batch, 0, kept, 0, _totals(folds, is_live))
-        guess = guesses.ravel()[kept]
-        start = _balanced(batch, guess) if joined.totals is None else made_feasible(joined, guess)
-        outcome = solver.solve(batch, start)
-        results, sizes = interpret(machine, joined, outcome, solver), np.diff(offsets)
+        offsets, variables = kept.searchsorted(np.concatenate([starts[is_live], [len(lower)]])), kept % width
+        arrays = batch.rows[variables], batch.target[variables], lower[kept], upper[kept]
+        splits = kept.searchsorted(splits[is_live]) - offsets[:-1]
+        joined = Batch(offsets, *arrays, batch.epsilon, splits, batch.scale)
+        totals = None if bounds.totals is None else bounds.totals.reshape(len(starts), -1)[is_live].ravel()
+        posed, guess = Posed(joined, 0, variables, 0, totals), guesses.ravel()[kept]
+        outcome = solver.solve(joined, _balanced(joined, guess) if totals is None else made_feasible(posed, guess))
+        results, sizes = interpret(machine, posed, outcome, solver), offsets[1:] - offsets[:-1]
         divisors = results.divisors.repeat(sizes) if machine.kind == "nu_svc" else 1.0
         beta[kept], biases[is_live] = outcome.beta / divisors, results.biases
-        scores[kept] = (batch.target - outcome.residual) / divisors + results.biases.repeat(sizes)
+        scores[kept] = (joined.target - outcome.residual) / divisors + results.biases.repeat(sizes)
         status = Status(outcome.status.max())
-    biases = biases.reshape(count, -1) + [[fold.offset] for fold in folds]
-    return Solved(beta.reshape(count, -1), scores.reshape(count, -1), biases, status)
+    return Solved(beta.reshape(count, -1), scores.reshape(count, -1), biases.reshape(count, -1), status)
 
 
 def in_groups(folds: int, variables: int) -> list[slice]:
     """The folds that can be solved together, if each has this many variables."""
     size = max(1, MOST_VARIABLES // variables)
     return [slice(first, first + size) for first in range(0, folds, size)]
-
-
-def _totals(folds: list[Posed], is_live: NDArray[np.bool_]) -> Floats | None:
-    totals = [fold.totals for fold in folds if fold.totals is not None]
-    return np.reshape(totals, (len(is_live), -1))[is_live].ravel() if totals else None
 
 
 def _balanced(batch: Batch, guess: Floats) -> Floats:

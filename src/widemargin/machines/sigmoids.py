@@ -74,7 +74,8 @@ def _fit(
         positive = negative = 0.0
         for i in range(len(own)):
             positive, negative = positive + shares[i] * (sides[i] > 0), negative + shares[i] * (sides[i] < 0)
-        aims = (positive + 1) / (positive + 2), 1 / (negative + 2)  # Platt's, which keep the slope finite
+        # Soft labels keep the slope finite. Platt's add a whole row to each count, which blurs clean classes.
+        aims = (positive + 0.5) / (positive + 1), 0.5 / (negative + 1)
         slope, shift = -1.0, math.log((negative + 1) / (positive + 1))
         step_slope = step_shift = 0.0
         descent = np.inf

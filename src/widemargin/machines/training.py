@@ -1,5 +1,6 @@
 """Train any of the five machines."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +12,13 @@ from widemargin.kernels.tiles import take
 from widemargin.machines.certificate import STATUS_NAMES, Certificate
 from widemargin.machines.machine import Machine
 from widemargin.machines.model import Model
-from widemargin.machines.reductions import pose, unit_costs
+from widemargin.machines.reductions import Posed, pose, unit_costs
 from widemargin.machines.results import SCORE_SHARE, Results, interpret
 from widemargin.machines.sample import Sample
 from widemargin.machines.starts import cold_start, warm_start
 from widemargin.machines.witness import explain, refuse_clashing_twins
 from widemargin.solvers.control import Control
+from widemargin.solvers.outcome import Outcome
 from widemargin.solvers.problem import Floats, Indices, Status, Unbounded
 from widemargin.solvers.solver import Solver, solver_for
 
@@ -42,10 +44,12 @@ def train(
     class_weights: Floats | None = None,
     earlier: Model | None = None,
     solver: Solver | None = None,
+    on_solved: Callable[[Posed, Outcome, Results], None] | None = None,
 ) -> Fit:
     """Fit to the `sample` of X, in which every class number up to the largest occurs.
 
     It goes on from an `earlier` model of the same shape, and shares the kernel of a given `solver`.
+    `on_solved` hears of each batch.
     """
     classes = int(sample.targets.max()) + 1 if machine.is_classifier else 0
     in_pairs = classes > 2 and machine.multi_class == "ovo"
@@ -87,6 +91,8 @@ def train(
         else:
             coefficients[posed.lines, posed.members] = outcome.beta
         parts.append(interpret(machine, posed, outcome, solver))
+        if on_solved is not None:
+            on_solved(posed, outcome, parts[-1])
         outcomes.append((outcome.status, outcome.steps, outcome.evaluations))
     results = parts[0] if len(parts) == 1 else Results(*np.concatenate(parts, axis=1))
     statuses, steps, evaluations = outcomes[0] if len(parts) == 1 else np.concatenate(outcomes, axis=1)
