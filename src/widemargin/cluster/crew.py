@@ -2,7 +2,6 @@
 
 import asyncio
 import pickle
-import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -10,7 +9,7 @@ import numpy as np
 from distributed import Client, Future
 from distributed.protocol import to_serialize
 
-from widemargin.cluster.loading import Check, WorkerLost, load
+from widemargin.cluster.loading import Check, WorkerLost, load, release
 from widemargin.cluster.shard import Shard
 from widemargin.kernels.digests import row_digests
 from widemargin.solvers.problem import Floats, Indices
@@ -20,7 +19,6 @@ Result = TypeVar("Result")
 MOST_LOSSES = 20  # in one fit. More than that is no accident
 _WAIT_FOR_WORKERS = 120  # seconds
 _WAIT_FOR_CONTACT = 3
-_WAIT_FOR_RELEASE = 2
 _LOOK_FOR_LOSSES = 0.1
 
 
@@ -45,7 +43,7 @@ class Crew:
         return len(self.shards)
 
     def persevere(self, work: Callable[[], Result]) -> Result:
-        """Do the work, and do it again on the workers that are left if one is lost. Only the outermost retries."""
+        """Do the work, and again on the workers that are left if one is lost. Only the outermost retries."""
         if self._is_guarded:
             return work()
         self._is_guarded = True
@@ -74,22 +72,21 @@ class Crew:
             raise RuntimeError("A worker was lost, and X gave other rows when it was computed again.")
         self.digests = digests
 
-    def dismiss(self) -> None:
-        """Free the workers of their shards."""
-        futures, self.shards, self._queued, self._serves = list(self.shards.values()), {}, [], None
-        for future in futures:
-            future.release()
-        deadline = time.monotonic() + _WAIT_FOR_RELEASE
-        while futures and self.client.status == "running" and time.monotonic() < deadline:
-            if not any(map(self.client.who_has().get, [future.key for future in futures])):
-                return
-            time.sleep(0.005)
+    def dismiss(self, *others: Future) -> None:
+        """Free the workers of their shards, and of these other results."""
+        futures, self.shards, self._queued, self._serves = [*self.shards.values(), *others], {}, [], None
+        release(futures)
 
     def split(self, rows: Indices) -> Each:
         """For each worker, the places of its own among these rows."""
         owners = self.owners[rows]
         order = owners.argsort(kind="stable")
         return Each(np.split(order, owners[order].searchsorted(np.arange(1, len(self)))))
+
+    def share(self, rows: Indices, *vectors: Any) -> list[Each]:
+        """The `split` of these rows, then each worker's part of each of the vectors that go with them."""
+        places = self.split(rows)
+        return [places, *(Each(vector[own] for own in places) for vector in vectors)]
 
     @staticmethod
     def merged(places: Sequence[Indices], parts: Sequence[Any]) -> Any:

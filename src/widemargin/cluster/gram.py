@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.cluster import part
-from widemargin.cluster.crew import Each
 from widemargin.cluster.rows import RemoteRows
 from widemargin.kernels.gram import Gram
 from widemargin.kernels.kernel import Kernel
@@ -62,8 +61,8 @@ class RemoteTiles(Tiles):
 
         def compute() -> Floats:
             gram.prepare()
-            places = crew.split(left_rows)
-            crew.tell(part.begin_sums, Each(left_rows[own] for own in places), len(sums))
+            places, own_rows = crew.share(left_rows, left_rows)
+            crew.tell(part.begin_sums, own_rows, len(sums))
             self.send(count, right_rows, weights, gram.X.__getitem__)
             return crew.merged(places, crew.ask(part.sums))
 

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -14,6 +15,7 @@ from widemargin.cluster.shard import Shard
 from widemargin.kernels.layout import Matrix
 
 _PIECES_PER_WORKER = 8  # of the smallest size that is worth cutting
+_WAIT_FOR_RELEASE = 2  # seconds
 
 Check = Callable[[Any], Matrix]  # turns a chunk into a float64 matrix, or says what is wrong with it
 
@@ -40,21 +42,33 @@ def checked_chunks(client: Client, X: Any, check: Check) -> list[Future]:
     return client.compute([dask.delayed(_checked)(check, chunk) for chunk in row_chunks(X)])
 
 
+def release(futures: list[Future], waiting: bool = True) -> None:
+    """Let results go, even if a traceback still refers to them, and wait until they have gone."""
+    for future in futures:
+        future.release()
+    deadline, keys = time.monotonic() + _WAIT_FOR_RELEASE, [future.key for future in futures]
+    while waiting and futures and futures[0].client.status == "running" and time.monotonic() < deadline:
+        if not any(map(futures[0].client.who_has().get, keys)):
+            return
+        time.sleep(0.005)
+
+
 @contextmanager
 def released() -> Iterator[list[Future]]:
-    """A list of futures that are let go at the end, even if a traceback still refers to them."""
+    """A list of futures to let go at the end. Unless that comes early, the fit goes on meanwhile."""
     futures: list[Future] = []
     try:
         yield futures
-    finally:
-        for future in futures:
-            future.release()
+    except BaseException:
+        release(futures)
+        raise
+    release(futures, waiting=False)
 
 
 def deal(heights: list[int], workers: int) -> list[list[tuple[int, slice]]]:
     """For each worker, which rows of which chunks it gets.
 
-    A large chunk is dealt out row by row, so that sorted data still leaves every worker its share of the work.
+    A large chunk is dealt out row by row, so that even sorted data gives each worker its share of the work.
     """
     hands: list[list[tuple[int, slice]]] = [[] for _ in range(workers)]
     loads, piece = np.zeros(workers), sum(heights) / workers / _PIECES_PER_WORKER

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from distributed import Future
 
-from widemargin.cluster.crew import Crew, Each
+from widemargin.cluster.crew import Crew
+from widemargin.cluster.loading import checked_chunks, released
 from widemargin.cluster.shard import Shard, stacked
 from widemargin.kernels.digests import row_digests
 from widemargin.kernels.layout import Matrix
@@ -18,7 +20,7 @@ class RemoteRows:
     """Indexing fetches some rows to the driver."""
 
     def __init__(self, crew: Crew) -> None:
-        self.crew = crew
+        self.crew, self._whole = crew, list[Future]()
         widths, sizes = zip(*crew.persevere(lambda: crew.ask(_measure)), strict=True)
         self.shape, self.nbytes = (len(crew.owners), widths[0]), sum(sizes)
 
@@ -27,11 +29,21 @@ class RemoteRows:
 
     def __getitem__(self, rows: Indices) -> Matrix:
         def fetch() -> Matrix:
-            places = self.crew.split(rows)
-            parts = self.crew.ask(_take, Each(rows[own] for own in places))
-            return stacked(parts)[np.concatenate(places).argsort()]
+            places, own_rows = self.crew.share(rows, rows)
+            return stacked(self.crew.ask(_take, own_rows))[np.concatenate(places).argsort()]
 
         return self.crew.persevere(fetch)
+
+    def whole(self) -> Future:
+        """All the rows as one matrix, for tasks on the workers."""
+        if not self._whole:
+            with released() as chunks:
+                chunks += checked_chunks(self.crew.client, self.crew.X, self.crew.check)
+                self._whole.append(self.crew.client.submit(_joined, chunks))
+        return self._whole[0]
+
+    def release(self) -> None:
+        self.crew.dismiss(*self._whole)
 
     def by_row(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """function(shard, *arguments) gives a value for each of a shard's rows. Return those of all rows."""
@@ -44,6 +56,10 @@ class RemoteRows:
 def _measure(shard: Shard) -> tuple[int, int]:
     X = shard.X
     return X.shape[1], X.nbytes if isinstance(X, np.ndarray) else X.data.nbytes + X.indices.nbytes
+
+
+def _joined(chunks: list[Matrix | None]) -> Matrix:
+    return stacked([chunk for chunk in chunks if chunk is not None])
 
 
 def _take(shard: Shard, rows: Indices) -> Matrix:
@@ -72,8 +88,7 @@ def _own_projections(shard: Shard, seed: int) -> Floats:
 @variance.register(RemoteRows)
 def _variance(X: RemoteRows, rows: Indices, weights: Floats) -> float:
     def gather() -> list[tuple[float, float, float]]:
-        places = X.crew.split(rows)
-        return X.crew.ask(_moments, Each(rows[own] for own in places), Each(weights[own] for own in places))
+        return X.crew.ask(_moments, *X.crew.share(rows, rows, weights)[1:])
 
     totals, means, variances = np.array([part for part in X.crew.persevere(gather) if part[0]]).T
     shares, distances = totals / totals.sum(), means - means[0]

@@ -1,7 +1,7 @@
 """The way in for rows that lie on a cluster."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from distributed import Client
 
+from widemargin.cluster import linear
 from widemargin.cluster.crew import Crew
 from widemargin.cluster.gram import RemoteGram
 from widemargin.cluster.loading import Check
@@ -40,13 +41,19 @@ class ClusterSolver(Solver):
     def gram(self) -> RemoteGram:
         return RemoteGram(self.kernel, self.X, self.centre)
 
+    @cached_property
+    def _linear(self) -> Any:
+        assert self.centre is not None
+        return linear.ClusterLinearSolver(self.X, self.centre, self.control)
+
     def solve(self, batch: Batch, start: Floats) -> Outcome:
         if len(self.rows) <= ONE_BLOCK:
             return self._on_the_driver(batch, start)
         outcome = starting_outcome(batch, start)
         for index, size in enumerate(np.diff(batch.offsets)):
             if size > ONE_BLOCK:
-                self._finish(batch, np.array([index]), outcome)
+                keeps_w = self.centre is not None and linear.suits(batch.problem(index), self.X)
+                (self._finish_linear if keeps_w else self._finish)(batch, np.array([index]), outcome)
                 continue
             span, (*variables, epsilon, split, scale) = batch.span(index), batch.problem(index)
             alone = Batch(np.array([0, size]), *variables, epsilon, np.array([split]), scale)
@@ -86,10 +93,11 @@ class ClusterSolver(Solver):
 def spread(client: Client, X: Any, check: Check, n_jobs: int | None) -> Iterator[RemoteRows]:
     """Hold the rows of a Dask array or data frame on the workers, and free them at the end."""
     crew = Crew(client, X, check, n_jobs if n_jobs and n_jobs > 0 else MOST_THREADS)
-    try:
-        yield RemoteRows(crew)
-    finally:
-        crew.dismiss()
+    with ExitStack() as ending:
+        ending.callback(crew.dismiss)
+        rows = RemoteRows(crew)
+        ending.callback(rows.release)
+        yield rows
 
 
 @solver_for.register(RemoteRows)

@@ -42,8 +42,8 @@ class _Uncached(Workspace):
 class ClusterWorkspace:
     """A `View` whose residuals are on the workers, in a stack of views that is as deep as this one.
 
-    Variables keep their numbers in the whole problem. The driver follows every move in `beta`, so a lost worker
-    takes nothing with it. It has all the residuals only for the checks in float64, in the `whole` workspace.
+    Variables keep their numbers in the whole problem. The driver follows every move in `beta`, so a lost
+    worker takes nothing with it. It has all the residuals only for the checks in float64, in `whole`.
     """
 
     outer: View | None = None
@@ -66,9 +66,8 @@ class ClusterWorkspace:
 
     def _open(self) -> list[int]:
         if self.sizes is None:
-            places = self.crew.split(self.problem.rows)
+            places, *state = self.crew.share(self.problem.rows, self.beta, self.residual)
             problems = Each(restricted(self.problem, own) for own in places)
-            state = (Each(vector[own] for own in places) for vector in (self.beta, self.residual))
             self.gram.prepare()
             self.crew.tell(part.open_view, places, problems, *state)
             self.sizes = [len(own) for own in places]
@@ -82,8 +81,7 @@ class ClusterWorkspace:
 
     def _each(self, variables: Indices, *vectors: Any) -> list[Each]:
         """Each worker's share of vectors that go with these variables."""
-        places = self.crew.split(self.problem.rows[variables])
-        return [Each(vector[own] for own in places) for vector in vectors]
+        return self.crew.share(self.problem.rows[variables], *vectors)[1:]
 
     @property
     def ends(self) -> Floats:

@@ -19,12 +19,17 @@ def is_dask(X: Any) -> bool:
     return type(X).__module__.startswith("dask")
 
 
+def is_spread(rows: Any) -> bool:
+    """Whether these `training_rows` lie on a cluster."""
+    return type(rows).__module__.startswith("widemargin.cluster")
+
+
 def computed(values: Any) -> Any:
     return values.compute() if is_dask(values) else values
 
 
 def training_rows(estimator: Any, X: Any, held: ExitStack) -> Any:
-    """The rows for a fit. With a Dask collection and a client, they stay on the workers while `held` is open."""
+    """The rows for a fit. With Dask's input and a client, they stay on the workers while `held` is open."""
     client = _current_client() if is_dask(X) else None
     if client is None:
         return estimator._training_rows(computed(X))

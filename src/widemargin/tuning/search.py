@@ -4,6 +4,7 @@ import inspect
 import math
 import time
 import warnings
+from contextlib import ExitStack
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 from widemargin.estimators import inputs
 from widemargin.estimators.base import KernelMachine
+from widemargin.estimators.lazy import computed, is_dask, is_spread, training_rows
 from widemargin.estimators.parameters import check_parameters
 from widemargin.estimators.progress import progress_bar
 from widemargin.machines.sample import Sample, can_merge
@@ -40,8 +42,12 @@ class Search(KernelMachine):
             control, began = self._control(), time.monotonic()
             if self.max_time is not None:
                 control.deadline -= _REFIT_SHARE * self.max_time
-            study = self._study(X, y, sample_weight, groups)
-            board = self._search(study, Grid(axes_for(self, study)), control)
+            y, sample_weight, groups = map(computed, (y, sample_weight, groups))
+            with ExitStack() as held:
+                study = self._study(X, training_rows(self, X, held), y, sample_weight, groups)
+                board = self._search(study, Grid(axes_for(self, study)), control)
+            if is_dask(X):
+                study = study._replace(shown=X)
             self._conclude(board)
             self._refit(study, sample_weight, time.monotonic() - began)
         except BaseException:
@@ -55,8 +61,7 @@ class Search(KernelMachine):
         names = inspect.signature(self._plain).parameters.keys() & vars(self).keys()
         return self._plain(**{name: getattr(self, name) for name in names} | changes)
 
-    def _study(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Study:
-        rows = self._training_rows(X)
+    def _study(self, X: Any, rows: Any, y: Any, sample_weight: Any, groups: Any) -> Study:
         count = rows.shape[0] if hasattr(rows, "shape") else len(rows)
         weights = inputs.sample_weights(sample_weight, count)
         y = inputs.column(self, y, count)
@@ -64,7 +69,7 @@ class Search(KernelMachine):
         sample = Sample.of(rows, targets, weights, can_merge(self._kernel_shape(), count))
         estimator = self._estimator(verbose=False, max_time=None)
         classes, y = (self.classes_, y) if is_classifier(self) else (np.empty(0), targets)
-        shown = X if hasattr(X, "iloc") else rows
+        shown = X if hasattr(X, "iloc") and not is_dask(X) else rows
         splits = splits_for(self.cv, shown, y, groups, len(classes) > 0)
         scorer = scorer_for(self.scoring, weights is not None)
         return Study(estimator, rows, shown, y, sample, classes, class_weights, splits, *scorer)
@@ -92,6 +97,11 @@ class Search(KernelMachine):
         return board
 
     def _run(self, study: Study, tasks: list[Task], control: Control, on_point: Any) -> list[Trial]:
+        if is_spread(study.X):
+            from widemargin.tuning import spreading
+
+            if spreading.fits_on_each_worker(study):
+                return spreading.run_spread(study, tasks, control, on_point)
         return [
             trial
             for task in tasks

@@ -12,7 +12,7 @@ from widemargin.kernels.kernel import Kernel
 from widemargin.machines.cross_validation import CrossValidation, Fold
 from widemargin.solvers.control import Control
 from widemargin.solvers.problem import Status, Unbounded
-from widemargin.solvers.solver import Solver
+from widemargin.solvers.solver import solver_for
 from widemargin.tuning.grid import Point
 from widemargin.tuning.scoring import Judge
 from widemargin.tuning.study import Study
@@ -59,7 +59,7 @@ def run_task(
     folds = [_fold(study, number) for number in task.folds]
     judges = [Judge(study, *study.splits[number]) for number in task.folds]
     kernel = _kernel(study, next(iter(task.points.values())), folds[0])
-    validation = CrossValidation(Solver(kernel, study.X, study.sample.rows, control), folds)
+    validation = CrossValidation(solver_for(study.X, kernel, study.sample.rows, control), folds)
     machine, trials = study.estimator._machine(), []
     for number, point in sorted(
         task.points.items(), key=lambda item: (item[1]["C"], -item[1].get("epsilon", 0))

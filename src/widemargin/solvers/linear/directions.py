@@ -47,18 +47,22 @@ class Directions:
             conjugate_gradients(self.task, self.rows[free], stiffness, gradient, self.direction)
         return self.direction
 
-    def _over_features(self, free: Indices, stiffness: float, gradient: Floats) -> None:
+    def products(self, free: Indices) -> Floats:
+        """AᵀA, in the upper triangle."""
         if not len(self.gram):
-            size = len(gradient)
-            self.gram, self.factor = np.zeros((size, size)), np.empty((size, size))
-            self.block = np.empty((BLOCK_ROWS, size))
+            size = len(self.direction)
+            self.gram, self.block = np.zeros((size, size)), np.empty((BLOCK_ROWS, size))
         self.updates = _update_gram(
             self.data, self.rows, self.in_gram, free, self.updates, self.block, self.gram
         )
         self.in_gram = free.copy()
-        _solve(
-            self.gram, 1 / stiffness, len(gradient) - 1, self.factor, gradient, -1 / stiffness, self.direction
-        )
+        return self.gram
+
+    def _over_features(self, free: Indices, stiffness: float, gradient: Floats) -> None:
+        gram = self.products(free)
+        if not len(self.factor):
+            self.factor = np.empty_like(gram)
+        _solve(gram, 1 / stiffness, len(gradient) - 1, self.factor, gradient, -1 / stiffness, self.direction)
 
     def _over_rows(self, free: Indices, stiffness: float, gradient: Floats) -> None:
         count = len(free)

@@ -112,18 +112,16 @@ class Newton:
             drift = self._stiffen(growth, anchored=True)
             # A row stays if its score may yet reach a kink, to judge by how it and the others have moved.
             reach = caution * self.stiffness
-            kept = shrink(self.active, reach * (drift + 0.4 * violation), reach, self.beta)
-            self.active = self.active.first(kept)
-            if not kept:
+            if not self._shrink(reach * (drift + 0.4 * violation), reach):
                 break
             self._predict()
-        self.beta[self.active.variables] = self.active.beta
+        self._store()
 
     def _phase(self, looseness: float) -> float:
         """Step until little is left to gain beside ‖β − β₀‖²/σ. Returns how much stiffer the next may be."""
         stiffness, steps, flips, calm = self.stiffness * self.repeats, 0, 0, 0
         while steps < MOST_STEPS:
-            length, slope = line_search(self.active, self._aim(self.gradient), stiffness, self.gradient)
+            length, slope = self._search(self._aim(self.gradient), stiffness)
             self._move(length)
             steps, flips = steps + 1, flips + self.progress.flips
             # Without a flip the function was quadratic, so a whole step solves it, rounding permitting.
@@ -160,10 +158,23 @@ class Newton:
             if self.task.stop_reason():
                 raise _Stopped
             self.task.steps += 1
+        return self._direct(gradient)
+
+    def _direct(self, gradient: Floats) -> Floats:
         free = self.active.free[: self.progress.free]
         direction = self.directions.find(free, self.stiffness * self.repeats, gradient)
         self.task.score(self.active.rows, direction, direction[-1], self.active.change)
         return direction
+
+    def _search(self, direction: Floats, stiffness: float) -> tuple[float, float]:
+        return line_search(self.active, direction, stiffness, self.gradient)
+
+    def _shrink(self, reach: float, reach_by_drift: float) -> int:
+        self.active = self.active.first(shrink(self.active, reach, reach_by_drift, self.beta))
+        return len(self.active.rows)
+
+    def _store(self) -> None:
+        self.beta[self.active.variables] = self.active.beta
 
     def _move(self, length: float) -> None:
         stiffness, direction = self.stiffness * self.repeats, self.directions.direction
@@ -173,16 +184,19 @@ class Newton:
 
     def _activate(self, variables: Indices, dual_weights: Floats | None = None) -> None:
         """Work on these variables, which stand for all, anchored at `self.beta`: 0, or one with Xᵀβ given."""
-        self.active = active = self.storage.first(len(variables))
         self.repeats = len(self.task.movable) / len(variables)
-        active.variables[:] = variables
-        self.problem.rows.take(variables, out=active.rows, mode="clip")
-        self.task.score(active.rows, self.weights, self.weights[-1], active.change)
-        load(self.problem, active, self.beta, self.stiffness * self.repeats, self.repeats)
+        self._load(variables)
         self.gradient[:-1], self.gradient[-1] = self.weights[:-1], 0.0
         if dual_weights is not None:
             self.gradient -= np.append(dual_weights, exact_sum(self.beta))
         self._move(0.0)
+
+    def _load(self, variables: Indices) -> None:
+        self.active = active = self.storage.first(len(variables))
+        active.variables[:] = variables
+        self.problem.rows.take(variables, out=active.rows, mode="clip")
+        self.task.score(active.rows, self.weights, self.weights[-1], active.change)
+        load(self.problem, active, self.beta, self.stiffness * self.repeats, self.repeats)
 
     def _wind_up(self, start: Point | None) -> Point:
         """A usable model. Xᵀβ is far from w midway through a phase, so with no start that is finished."""
@@ -193,6 +207,6 @@ class Newton:
             self._move(0.0)
             self._phase(0.0)
         if self.repeats == 1:
-            self.beta[self.active.variables] = self.active.beta
+            self._store()
         point = self.task.judge(self.beta)
         return start if start and start.assessment.dual > point.assessment.dual else point

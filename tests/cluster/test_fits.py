@@ -1,0 +1,196 @@
+"""A fit on the cluster ends where one on a single machine does, and the audit agrees."""
+
+import subprocess
+import sys
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+
+from widemargin import SVC, SVCCV, SVR, SVRCV, NotSeparableError, NuSVC, NuSVR, OneClassSVM, audit
+from widemargin.cluster import crew, loading, workspace
+from widemargin.tuning import spreading
+
+
+def uneven(X):
+    return da.from_array(X, chunks=((len(X) - 2501, 0, 1, 2500), *X.shape[1:]))
+
+
+def assert_same_optimum(model, X, y, **given):
+    local = clone(model).fit(X, y, **given)
+    assert model.certificate_.status == "optimal"
+    assert model.certificate_.dual == pytest.approx(local.certificate_.dual, rel=2e-5)
+    assert model.gamma_ == pytest.approx(local.gamma_, rel=1e-12)
+    assert audit(model, X, y, **given).kkt_violation <= model.tol
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        SVC(),
+        SVC(kernel="poly", degree=2, coef0=1.0, shrinking=False),
+        NuSVC(nu=0.3),
+        SVR(kernel="laplacian"),
+        NuSVR(nu=0.2, C=0.1),
+        OneClassSVM(nu=0.1),
+        SVC(kernel="linear", C=10),
+        SVR(kernel="linear"),
+        NuSVC(kernel="linear", nu=0.4),
+    ],
+    ids=str,
+)
+def test_each_machine_reaches_the_optimum(client, rows, model):
+    X, y = rows[0], rows[1 if is_classifier(model) else 2]
+    assert_same_optimum(model.fit(uneven(X), da.from_array(y, chunks=1000)), X, y)
+    assert not any(client.has_what().values())
+
+
+def test_views_narrow_on_the_workers_too(client, rows, monkeypatch):
+    monkeypatch.setattr(workspace, "MOST_HANDED_OVER", 0)
+    X, y, _ = rows
+    assert_same_optimum(SVC(C=10).fit(uneven(X), y), X, y)
+
+
+def test_many_classes_with_weights_twins_and_probabilities(client, rows):
+    X, y = rows[0].copy(), np.array(["a", "b"])[rows[1]]
+    y[X[:, 1] > 1.5], y[X[:, 1] < -1.8] = "c", "d"
+    X[:100], y[:100] = X[-100:], y[-100:]
+    weights = np.random.default_rng(0).integers(0, 3, len(y))
+    model = SVC(class_weight="balanced", probability=True)
+    model.fit(da.from_array(X, chunks=(700, 2)), y, da.from_array(weights))
+    assert_same_optimum(model, X, y, sample_weight=weights)
+    expected = clone(model).fit(X, y, weights).predict_proba(X)
+    assert np.abs(model.predict_proba(uneven(X)).compute() - expected).max() < 0.05
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_sparse_chunks(client, kernel):
+    X = sparse.random_array((3000, 200), density=0.03, format="csr", rng=0)
+    y = X @ np.random.default_rng(0).normal(size=200) > 0
+    model = SVC(kernel=kernel).fit(uneven(X.toarray()).map_blocks(sparse.csr_array), y)
+    assert sparse.issparse(model.support_vectors_)
+    assert_same_optimum(model, X, y)
+
+
+def test_a_data_frame_keeps_its_names_and_predicts_lazily(client, rows):
+    frame = pd.DataFrame(rows[0], columns=list("abcde")).assign(label=np.array(["no", "yes"])[rows[1]])
+    lazy = dd.from_pandas(frame, npartitions=3)
+    lazy, frame = lazy[lazy.a > -1], frame[frame.a > -1]
+    model = SVC().fit(lazy[list("abcde")], lazy.label)
+    assert model.feature_names_in_.tolist() == list("abcde")
+    assert (model.predict(lazy[list("abcde")]).compute() == model.predict(frame[list("abcde")])).all()
+
+
+def test_predictions_wait_until_they_are_computed(client, rows):
+    X, _, y = rows
+    model = SVR().fit(X[::20], y[::20])
+    expected, lazy = model.predict(X), model.predict(uneven(X))
+    failing = model.predict(uneven(X).map_blocks(lambda chunk: 1 / 0, meta=X[:0]))
+    model.fit(X[:20], -y[:20])
+    assert lazy.shape == expected.shape
+    np.testing.assert_allclose(lazy.compute(), expected)
+    with pytest.raises(ZeroDivisionError):
+        failing.compute()
+
+
+def test_fewer_rows_than_workers_have_chunks(client):
+    X, y = da.from_array(np.array([[0.0], [1], [3], [4]]), chunks=1), [0, 0, 1, 1]
+    model = SVC(kernel="linear", C=np.inf).fit(X, y)
+    assert (model.coef_.item(), model.intercept_.item()) == pytest.approx((1, -2))
+
+
+def test_no_hard_margin_has_a_witness(client, rows):
+    X, y = rows[0][::2], rows[1][::2]
+    with pytest.raises(NotSeparableError) as caught:
+        SVC(kernel="linear", C=np.inf).fit(uneven(X), y)
+    witness = caught.value
+    assert np.abs(witness.weights * (2 * y[witness.rows] - 1) @ X[witness.rows]).max() < 1e-8
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_a_fit_that_is_cut_short_is_usable(client, rows, kernel):
+    X, y, _ = rows
+    with pytest.warns(ConvergenceWarning):
+        model = SVC(kernel=kernel, max_iter=5).fit(uneven(X), y)
+    assert model.certificate_.status == "max_iter"
+    assert abs(model.dual_coef_.sum()) < 1e-9
+
+
+def test_bad_input_is_named_and_leaves_nothing(client, rows):
+    X, y, _ = rows
+    with pytest.raises(ValueError, match="NaN"):
+        SVC().fit(uneven(np.where(X[4000, 1] == X, np.nan, X)), y)
+    with pytest.raises(ValueError, match="inconsistent numbers"):
+        SVC().fit(uneven(X), y[1:])
+    with pytest.raises(ValueError, match="precomputed"):
+        SVC(kernel="precomputed").fit(uneven(X), y)
+    with pytest.raises(ValueError, match="0 samples"):
+        SVC().fit(uneven(X)[:0], y[:0])
+    assert not any(client.has_what().values())
+
+
+def test_a_round_is_no_larger_for_more_rows(client, monkeypatch):
+    exchange, sizes = crew.Crew.exchange, []
+
+    def counted(self, requests):
+        replies = exchange(self, requests)
+        if b"nominate" in requests[0]:
+            sizes.append(sum(map(len, requests + replies)))
+        return replies
+
+    monkeypatch.setattr(crew.Crew, "exchange", counted)
+    medians = []
+    for count in (10_000, 40_000):
+        random = np.random.default_rng(0)
+        y = random.integers(0, 2, count)
+        SVC(shrinking=False).fit(da.from_array(random.normal(size=(count, 4)) + y[:, None]), y)
+        medians.append(np.median(sizes))
+        sizes.clear()
+    assert medians[1] < 1.3 * medians[0]
+
+
+def test_workers_can_be_reached_through_the_scheduler(client, rows, monkeypatch):
+    monkeypatch.setattr(client, "direct_to_workers", False)
+    X, y, _ = rows
+    assert_same_optimum(SVC().fit(uneven(X), y), X, y)
+
+
+@pytest.mark.parametrize("share_of_memory", [0.15, 0.0], ids=["a task a worker", "too large for one"])
+@pytest.mark.parametrize("search", [SVCCV(gammas=[0.05, 1]), SVRCV(gammas=[0.2], epsilons=[0.3])], ids=str)
+def test_a_search_scores_as_on_one_machine(client, rows, search, share_of_memory, monkeypatch):
+    monkeypatch.setattr(spreading, "_SHARE_OF_MEMORY", share_of_memory)
+    X, y = rows[0][::2], rows[1 if is_classifier(search) else 2][::2]
+    search.set_params(Cs=2, cv=4).fit(uneven(X), da.from_array(y))
+    local = clone(search).fit(X, y)
+    assert search.best_params_ == local.best_params_
+    scores = search.cv_results_["mean_test_score"]
+    np.testing.assert_allclose(scores, local.cv_results_["mean_test_score"], atol=2e-3)
+    assert search.certificate_.dual == pytest.approx(local.certificate_.dual, rel=2e-5)
+    assert not any(client.has_what().values())
+
+
+@pytest.mark.parametrize("heights", [[1000], [0, 3, 997], [10] * 100, [1, 1], [900, 50, 50]])
+def test_rows_are_dealt_once_each_and_evenly(heights):
+    hands = loading.deal(heights, 3)
+    dealt = [[(chunk, row) for chunk, cut in hand for row in range(heights[chunk])[cut]] for hand in hands]
+    assert all(hand == sorted(hand) for hand in dealt)
+    assert len({row for hand in dealt for row in hand}) == sum(map(len, dealt)) == sum(heights)
+    assert max(map(len, dealt)) <= 1 + 1.15 * sum(heights) / 3
+
+
+def test_without_a_client_a_dask_array_is_fitted_here(rows):
+    X, y = rows[0][::2], rows[1][::2]
+    assert_same_optimum(SVC().fit(uneven(X), da.from_array(y)), X, y)
+
+
+def test_an_ordinary_fit_does_not_import_dask():
+    script = (
+        "import sys, widemargin; widemargin.SVC().fit([[0], [1]], [0, 1]).predict([[2]]); print(*sys.modules)"
+    )
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"dask", "distributed", "widemargin.cluster"} & set(modules)
