@@ -55,8 +55,8 @@ def plain_errors() -> Iterator[None]:
     told = set()
 
     def warn(message: object, *_: object) -> None:
-        if str(message) not in told:
-            told.add(str(message))
+        if (gist := re.sub(r"[-+\d.e]+", "", str(message))) not in told:  # each fold has its own figures
+            told.add(gist)
             tell(f"Warning: {message}")
 
     try:

@@ -109,7 +109,7 @@ def model_facts(summary: dict[str, Any]) -> dict[str, str]:
 def show_results(summary: dict[str, Any]) -> None:
     if scores := summary["held_out"]:
         how = (
-            f"all {scores['rows']:,} rows, held out in turn"
+            f"{scores['rows']:,} rows, held out in turn"
             if scores["splits"] > 1
             else f"{scores['rows']:,} held-out rows"
         )

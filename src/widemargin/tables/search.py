@@ -52,9 +52,7 @@ def choose(
         return Choice({name: grid[0] for name, grid in grids.items()})
     on_start(len(rows))
     parameters = {name: value for name, value in recipe.parameters.items() if name not in _FINAL_ONLY}
-    scoring = recipe.scoring or (
-        "balanced_accuracy" if parameters.get("class_weight") == "balanced" else None
-    )
+    scoring = recipe.scoring or _default_scoring(recipe, task, len(rows))
     if recipe.by_nu or not recipe.tune:
         grids |= _default_grids(unset if recipe.tune else [], task, X, y)
         estimator = recipe.estimator_class(task)(**parameters)
@@ -67,13 +65,27 @@ def choose(
         # A setting that can't be fitted, such as too large a ν, only loses.
         warnings.simplefilter("ignore", FitFailedWarning)
         warnings.filterwarnings("ignore", "One or more of the test scores")
-        search.fit(X, y)
+        try:
+            search.fit(X, y)
+        except ValueError:
+            if isinstance(
+                search, GridSearchCV
+            ):  # its message is a pile of tracebacks; one fit gives the cause
+                estimator.set_params(**{name: grid[0] for name, grid in grids.items()})
+                estimator.fit(X[folds[0][0]], y[folds[0][0]])
+            raise
     fixed = {name: grid[0] for name, grid in grids.items() if len(grid) == 1}
     return Choice(fixed | search.best_params_, search.cv_results_, len(rows))
 
 
 def strata(task: Task, y: NDArray[Any]) -> NDArray[Any]:
     return y if task is Task.CLASSIFICATION else np.zeros(len(y), np.int8)
+
+
+def _default_scoring(recipe: Recipe, task: Task, rows: int) -> str | None:
+    if task is Task.REGRESSION:
+        return "neg_mean_squared_error" if rows < 10 * recipe.folds else None  # R² is wild on a few rows
+    return "balanced_accuracy" if recipe.parameters.get("class_weight") == "balanced" else None
 
 
 def _default_grids(names: list[str], task: Task, X: Any, y: NDArray[Any]) -> dict[str, list[float]]:
