@@ -17,8 +17,8 @@ MOST_LEVELS = 100
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(unnamed: 0|index|row ?n\w+|__index.*)$)|[a-z]I[dD]$"
 )
-# A number with something beside it: "12 mm", "<0.5", "(40)", "approx. 3"
-_NEAR_NUMBER = re.compile(r"(\W{1,3}|[^\W\d]+[.:]? )?\d[\d., ]*\D{0,12}")
+# A number with something beside it: "12 mm", "<0.5", "(40)", "USD 3.50", but not "Store 3" or "#17"
+_NEAR_NUMBER = re.compile(r"([^\w#]{0,3}|[A-Z]{3} (?=\d+[.,]))\d[\d., ]*(\D{0,12})")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     rf"(\d{{1,4}}([-/.])\d\d?\2\d{{1,4}}"
@@ -80,12 +80,14 @@ def holds_numbers(table: Table, name: str, holes: tuple[str, ...], strictly: boo
         # A column of nothing but "-" and "none" holds words.
         return not np.isnan(values).all() or not (as_texts(table.columns[name], holes) != "").any()
     others, _ = distinct(as_texts(table.columns[name][odd], holes))
-    words = sum(not _NEAR_NUMBER.fullmatch(text) or bool(_DATE.fullmatch(text)) for text in others)
+    near = [match for text in others if not _DATE.fullmatch(text) and (match := _NEAR_NUMBER.fullmatch(text))]
+    units = {match.groups() for match in near}  # a column has few; "12 Elm Road" is no measurement
+    words = len(others) - len(near) * (len(units) <= 5)
     numbers = len(np.unique(values[~np.isnan(values)])) + len(others) - words
     if all(map(is_number, others)):
         return True
     if numbers > (FEW_VALUES if strictly else 2 * FEW_VALUES):
-        return words <= max(5, numbers / 10)
+        return words <= max(5, numbers / 10) or odd.mean() < 0.1
     return odd.sum() <= max(1, len(odd) / 200) and (~np.isnan(values)).sum() > odd.sum()
 
 

@@ -120,7 +120,14 @@ def _is_header(top: Row, below: list[Row], options: ReadOptions) -> bool:
     if _names_known(top, options):
         return True
     if model := options.model:
-        return not model.indexed and list(model.file_columns) != numbered_names(len(model.file_columns))
+        if model.indexed or list(model.file_columns) == numbered_names(len(model.file_columns)):
+            return False
+        if not {name_key(name) for name in model.file_columns} & set(map(name_key, top)):
+            raise ValueError(
+                f"the first row names none of the columns {listing(each.name for each in model.columns)}. "
+                "Add a header, or give --no-header if the columns are in the training file's order"
+            )
+        return True
     numbers, words = [], []
     for cell, cells in zip(top, _columns(below, len(top), options.holes), strict=True):
         if cells and cell not in options.holes:
