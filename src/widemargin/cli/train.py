@@ -111,7 +111,7 @@ def train(
 
     Example: widemargin train penguins.csv --target species -o model.wm
     """
-    with plain_errors(), ExitStack() as outputs:
+    with plain_errors(), ExitStack() as reporting, ExitStack() as saving:
         import widemargin
         from widemargin.cli import wishes
         from widemargin.formats.atomic import atomic_path
@@ -121,8 +121,9 @@ def train(
         from widemargin.tables.recipe import Recipe
 
         _check_outputs(data, output, report)
-        # Opened first, so that a wrong path fails before the work, and a failure leaves neither file.
-        drafts = [path and outputs.enter_context(atomic_path(path)) for path in (output, report)]
+        # Opened first, so that a wrong path fails before the work.
+        model_draft = output and saving.enter_context(atomic_path(output))
+        report_draft = report and reporting.enter_context(atomic_path(report))
         if hard_margin and cost:
             raise ValueError("--hard-margin means -C inf; give one of them")
         texts = {
@@ -144,15 +145,18 @@ def train(
         )
         del table
         given: dict[str, Any] = {
-            **{"kernel": kernel, "reduction": reduction, "multi_class": multi_class},
-            **{"degree": degree, "coef0": coef0, "probability": probability or None, "device": device},
-            **{
-                "tol": tol,
-                "max_iter": max_iter,
-                "max_time": max_time,
-                "n_jobs": jobs,
-                "cache_size": cache_size,
-            },
+            "kernel": kernel,
+            "degree": degree,
+            "coef0": coef0,
+            "reduction": reduction,
+            "multi_class": multi_class,
+            "tol": tol,
+            "max_iter": max_iter,
+            "max_time": max_time,
+            "cache_size": cache_size,
+            "device": device,
+            "n_jobs": jobs,
+            "probability": probability or None,
             "class_weight": class_weight and wishes.class_weights(class_weight, dataset),
         }
         parameters = {
@@ -169,11 +173,12 @@ def train(
         with progress(spinning=len(dataset.table) <= training.MOST_QUIET_ROWS) as on_stage:
             trained = training.train(dataset, recipe, on_stage, verbose=sys.stderr.isatty())
             summary = summarise(dataset, recipe, trained)
-            if drafts[0]:
-                widemargin.save(trained.fit.model, drafts[0])
-            if drafts[1]:
+            if model_draft:
+                widemargin.save(trained.fit.model, model_draft)
+                saving.close()  # trouble with a picture mustn't cost the model
+            if report_draft:
                 on_stage("Drawing the report")
-                _write_report(drafts[1], data, trained, summary)
+                _write_report(report_draft, data, trained, summary)
 
     if as_json:
         print_json(summary | {"model": output and str(output)})
@@ -203,18 +208,16 @@ def _write_report(path: Path, data: Path, trained: "Trained", summary: dict[str,
     columns = {
         each["name"]: ": ".join(filter(None, (each["use"], each["detail"]))) for each in summary["columns"]
     }
+    measures = {
+        name: f"{value} ({base})" if base else value for name, value, base in score_rows(scores or {})
+    }
     write_report(
         path,
         fit.model,
         fit.X,
         fit.y,
         title=f"{summary['target'] or 'Outliers'} in {data.name}",
-        scores=scores
-        and {"held-out rows": scores["rows"]}
-        | {
-            name: f"{value} ({baseline})" if baseline else value
-            for name, value, baseline in score_rows(scores)
-        },
+        scores=scores and {"held-out rows": scores["rows"], **measures},
         held_out=trained.held_out if summary["target"] else None,
         search=fit.choice.results,
         details={summary["machine"]: model_facts(summary)} | ({"Columns": columns} if columns else {}),
