@@ -41,7 +41,12 @@ def features(estimator: Any, X: Any, reset: bool, check_finite: bool = True) -> 
             return matrix
     if sparse.issparse(X) and X.ndim == 2:
         X = canonical(X)
-        if not (reset or named) and X.shape[0] and X.shape[1] == estimator.n_features_in_ and _is_finite(X.data):
+        if (
+            not (reset or named)
+            and X.shape[0]
+            and X.shape[1] == estimator.n_features_in_
+            and _is_finite(X.data)
+        ):
             return X
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
     return canonical(X) if sparse.issparse(X) else np.require(X, np.float64, "CAE")

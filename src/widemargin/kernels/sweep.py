@@ -179,7 +179,14 @@ def _apply_map(formula: Formula, tile: Array, count: int, out: Array, start: int
 
 @internal(reorder=True)
 def _look_up(
-    values: Array, left_rows: Array, right_rows: Array, weights: Weights, sums: Array, block: Array, begin: int, end: int
+    values: Array,
+    left_rows: Array,
+    right_rows: Array,
+    weights: Weights,
+    sums: Array,
+    block: Array,
+    begin: int,
+    end: int,
 ) -> None:
     """`sweep` for stored values. They come from main memory, so each line is read in one go."""
     places = range(np.uint64(begin), np.uint64(min(end, len(left_rows))))
@@ -193,7 +200,10 @@ def _look_up(
         total, stop = sums[output], weights.starts[output + 1]
         for entry in range(weights.starts[output], stop, 2):  # two lines keep more reads in flight
             partner = min(entry + 1, stop - 1)
-            one, other = values[right_rows[weights.positions[entry]]], values[right_rows[weights.positions[partner]]]
+            one, other = (
+                values[right_rows[weights.positions[entry]]],
+                values[right_rows[weights.positions[partner]]],
+            )
             weight, other_weight = weights.values[entry], weights.values[partner] * (partner - entry)
             for i in places:
                 total[i] += weight * item(one, left_rows[i]) + other_weight * item(other, left_rows[i])

@@ -53,7 +53,9 @@ class Calibration:
         if posed.totals is not None:
             # A ν machine is the soft margin at C = 1/ρ, which unlike ν is feasible in every fold.
             beta, limits, pulls = np.array([beta, limits, pulls]) / results.divisors.repeat(sizes)
-            labels = np.where(np.arange(len(beta)) < (batch.offsets[:-1] + batch.splits).repeat(sizes), 1.0, -1)
+            labels = np.where(
+                np.arange(len(beta)) < (batch.offsets[:-1] + batch.splits).repeat(sizes), 1.0, -1
+            )
         scores, is_near = pulls + results.biases.repeat(sizes), np.empty(len(beta), bool)
         counted = self._dealt.is_first[posed.members] & (limits != 0)
         fewest = _mark_near(batch.offsets, labels * scores, labels, counted, is_near)
@@ -81,7 +83,9 @@ class Calibration:
         limits, scores = np.where(trained > 0, limits, 0.0) * trained, np.zeros(len(own))
         for group in in_groups(folds, len(members)):
             bounds = Bounds(np.minimum(limits[group], 0), np.maximum(limits[group], 0))
-            solved = solve_folds(_SOFT_MARGIN, solver, batch, bounds, beta * trained[group], scored[group] > 0)
+            solved = solve_folds(
+                _SOFT_MARGIN, solver, batch, bounds, beta * trained[group], scored[group] > 0
+            )
             if solved.status == Status.MAX_TIME:
                 self.timed_out = True
                 return own, 1.0

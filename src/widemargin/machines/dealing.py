@@ -68,7 +68,9 @@ def deal(sample: Sample, keys: Floats) -> Dealt:
         are_counts = np.minimum.reduceat(copies, firsts) > 0
         shares[:, are_counts[classes] & (copies >= FOLDS * units[classes])] = 1 / FOLDS
     # The only row of a class has to stay in training.
-    trained = 1 - shares if sizes.min() > 1 else np.where((shares == 1) & (sizes[classes] == 1), 1.0, 1 - shares)
+    trained = (
+        1 - shares if sizes.min() > 1 else np.where((shares == 1) & (sizes[classes] == 1), 1.0, 1 - shares)
+    )
     is_first = np.empty(len(order), bool)
     is_first[order] = is_new
     return Dealt(trained.take(groups, axis=1), shares.take(groups, axis=1), is_first)

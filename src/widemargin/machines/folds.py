@@ -51,7 +51,10 @@ def solve_folds(
     """
     (count, width), lower, upper = guesses.shape, bounds.lower.ravel(), bounds.upper.ravel()
     shifts = np.arange(0, count * width, width)[:, None]
-    starts, splits = (batch.offsets[:-1] + shifts).ravel(), (batch.offsets[:-1] + batch.splits + shifts).ravel()
+    starts, splits = (
+        (batch.offsets[:-1] + shifts).ravel(),
+        (batch.offsets[:-1] + batch.splits + shifts).ravel(),
+    )
     # A fold may lack a class. The other one then wins everywhere, with nothing to solve.
     rises, falls = np.logical_or.reduceat(upper > 0, starts), np.logical_or.reduceat(lower < 0, starts)
     is_live, biases = rises & falls if machine.is_classifier else rises, rises - falls * 1.0
@@ -68,7 +71,9 @@ def solve_folds(
         joined = Batch(offsets, *arrays, batch.epsilon, splits, batch.scale)
         totals = None if bounds.totals is None else bounds.totals.reshape(len(starts), -1)[is_live].ravel()
         posed, guess = Posed(joined, 0, variables, 0, totals), guesses.ravel()[kept]
-        outcome = solver.solve(joined, _balanced(joined, guess) if totals is None else made_feasible(posed, guess))
+        outcome = solver.solve(
+            joined, _balanced(joined, guess) if totals is None else made_feasible(posed, guess)
+        )
         results, sizes = interpret(machine, posed, outcome, solver), offsets[1:] - offsets[:-1]
         divisors = results.divisors.repeat(sizes) if machine.kind == "nu_svc" else 1.0
         beta[kept], biases[is_live] = outcome.beta / divisors, results.biases

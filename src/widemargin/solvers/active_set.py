@@ -193,7 +193,15 @@ def active_set(
             i = counts[_SCANNED]
             counts[_SCANNED] += 1
             if beta[i] != 0 and problem.lower[i] < beta[i] < problem.upper[i]:
-                _join(free, lines.values[lines.slots[i]], split, shift, i, 1.0 if beta[i] > 0 else -1.0, size < 0)
+                _join(
+                    free,
+                    lines.values[lines.slots[i]],
+                    split,
+                    shift,
+                    i,
+                    1.0 if beta[i] > 0 else -1.0,
+                    size < 0,
+                )
             continue
 
         # Compare each score with its sum's multiplier: slopes for the free, a price for the fixed.

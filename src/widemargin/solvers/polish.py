@@ -54,7 +54,9 @@ def polish(
         if turn == 2 or (turn == 1 and (steps < 2 or ending != FINISHED)):
             break
         while True:
-            more, ending = active_set(problem, beta, residual, lines, diagonal, 0.0, limit - steps, budget, free)
+            more, ending = active_set(
+                problem, beta, residual, lines, diagonal, 0.0, limit - steps, budget, free
+            )
             steps, budget = steps + more, budget - (more + 1) * count * free.counts[0]
             if ending < 0:
                 break

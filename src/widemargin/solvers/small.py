@@ -133,7 +133,9 @@ def _solve(
                 near = find_near(problem, beta, residual, selection.ends, 0.5, 2 * error, support, listed)
                 correction, values_spent = recompute(problem, beta, residual, near, exact, lists)
                 evaluations, trusted = evaluations + values_spent, correction <= error / 2 + 1e-9 * goal
-            optimal = record(outcome, index, problem, beta, residual, diagonal, tol if trusted else 0.0, steps)
+            optimal = record(
+                outcome, index, problem, beta, residual, diagonal, tol if trusted else 0.0, steps
+            )
             if optimal or done or checks == _MOST_CHECKS or not trusted:
                 break
             size, violation = choose(problem, beta, residual, selection, size, most, fresh)

@@ -97,7 +97,7 @@ def smo(
             change = multiply_add(difference, pull, load(table, k))
             store(table, k, change)
             best, where = track_largest(best, where, change + load(table, rising + k), k)
-        first, top = position_of_largest(best, where), largest(best)
+        first, top = min(position_of_largest(best, where), size - 1), largest(best)  # even if none can
 
         # Its partner is the one whose fall gains most.
         best, where, widest = filled(table, -np.inf), filled(table, 0), filled(table, -np.inf)
@@ -108,7 +108,7 @@ def smo(
             curvature = larger(multiply_add(load(gram, first * stride + k), -2, both), least)
             best, where = track_largest(best, where, slope * magnitude(slope) / curvature, k)
             widest = larger(slope, widest)
-        second, amount = position_of_largest(best, where), 0.0
+        second, amount = min(position_of_largest(best, where), size - 1), 0.0
         if not largest(widest) * violation > goal:
             settled += 1
             continue

@@ -94,7 +94,9 @@ class Solver:
         if not self.is_small and (wants_threads or not fitting or np.isinf(batch.upper).any()):
             return
         threads = max(1, min(self._threads(work + 40_000 * count), fitting))
-        together = max(1, min(int(1e7 / (size * size * tiles.cost)), count // (4 * threads) + 3 * (threads == 1), 64))
+        together = max(
+            1, min(int(1e7 / (size * size * tiles.cost)), count // (4 * threads) + 3 * (threads == 1), 64)
+        )
         idle: list[small.SmallSolver] = []
 
         def solve_some(first: int) -> None:

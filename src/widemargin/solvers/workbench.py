@@ -67,7 +67,19 @@ def fetch(lines: Lines, used: int, members: Indices, rows: Indices, kernel: Oper
     if new:
         formula, data, scratch = kernel
         sources, block, zero = lists.sources[:new], lines.values[used : used + new], new - new
-        sweep(formula, data, rows, data, sources, lists.weights, lists.sums[:0], block, zero, block.shape[1], scratch)
+        sweep(
+            formula,
+            data,
+            rows,
+            data,
+            sources,
+            lists.weights,
+            lists.sums[:0],
+            block,
+            zero,
+            block.shape[1],
+            scratch,
+        )
     return used + new
 
 
