@@ -13,7 +13,7 @@ from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import Matrix
 from widemargin.kernels.sweep import Array, Weights
 from widemargin.kernels.tiles import Tiles
-from widemargin.solvers.problem import Floats, Indices
+from widemargin.solvers.problem import Floats
 
 # A long product is sent in pieces, which bounds the driver's memory, and the wait after an interruption.
 _PIECE_BYTES = 32 << 20
@@ -63,23 +63,23 @@ class RemoteTiles(Tiles):
             gram.prepare()
             places, own_rows = crew.share(left_rows, left_rows)
             crew.tell(part.begin_sums, own_rows, len(sums))
-            self.send(count, right_rows, weights, gram.X.__getitem__)
+            self.send(count, len(right_rows), weights, lambda piece: gram.X[right_rows[piece]])
             return crew.merged(places, crew.ask(part.sums))
 
         sums[:, :count] = crew.persevere(compute).T
 
-    def send(self, targets: int, rows: Indices, weights: Weights, fetch: Callable[[Indices], Matrix]) -> None:
-        """Add these rows to the product that the workers have begun for so many `targets`.
+    def send(self, targets: int, sources: int, weights: Weights, fetch: Callable[[slice], Matrix]) -> None:
+        """Add the rows that `fetch` gives to the product that the workers have begun for so many `targets`.
 
         Each piece goes out with the request for the next, and the last with whatever is asked next.
         """
         X, exactly = self.gram.X, self.dtype == np.float64
         by_work = _PIECE_WORK * len(X.crew) / (1 + targets * self.cost)
         size = int(max(1024, min(by_work, _PIECE_BYTES * len(X) / (1 + X.nbytes))))
-        for first in range(0, len(rows), size):
+        for first in range(0, sources, size):
             piece = slice(first, first + size)
-            features = fetch(rows[piece])
-            X.crew.tell(part.add, features, _columns(weights, len(rows), piece), exactly)
+            features = fetch(piece)
+            X.crew.tell(part.add, features, _columns(weights, sources, piece), exactly)
 
 
 def _columns(weights: Weights, width: int, piece: slice) -> Weights:

@@ -25,8 +25,8 @@ class Nomination(NamedTuple):
 
     variables: Indices
     residuals: Floats
-    rows: Indices  # those of the candidates that the driver doesn't have
-    features: Matrix
+    newcomers: Indices  # those that weren't in the last block
+    features: Matrix  # theirs
     free: int  # these two count all the variables in view
     support: int
 
@@ -93,13 +93,15 @@ def open_view(shard: Shard, variables: Indices, problem: Problem, beta: Floats, 
 
 def nominate(shard: Shard, last_block: Indices, most: int, fresh: int, all_free: bool) -> Nomination:
     view, variables = shard.solver.views[-1]
-    view.set_members(variables.searchsorted(last_block))
-    known = view.problem.rows[view.members]
+    view.set_members(known := variables.searchsorted(last_block))
     view.choose(most, fresh, all_free, is_part=True)
-    members = view.members
-    rows = np.setdiff1d(view.problem.rows[members], known)
+    members, is_known = view.members, np.zeros(view.size, bool)
+    is_known[known] = True
+    new = members[~is_known[members]]
     counts = view.count_free(), view.count_support()
-    return Nomination(variables[members], view.residual[members], shard.rows[rows], shard.X[rows], *counts)
+    return Nomination(
+        variables[members], view.residual[members], variables[new], shard.X[view.problem.rows[new]], *counts
+    )
 
 
 def move(shard: Shard, moved: Indices, values: Floats) -> None:

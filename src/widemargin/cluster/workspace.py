@@ -1,6 +1,7 @@
 """The outer loop's view of variables that lie on the workers. A round is one trip there and back."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from widemargin.solvers.ledger import Ledger
 from widemargin.solvers.problem import Floats, Indices, Problem
 from widemargin.solvers.selection import choose, empty_selection
 from widemargin.solvers.view import Block, View
-from widemargin.solvers.workspace import LARGEST_BLOCK, Workspace, restricted
+from widemargin.solvers.workspace import LARGEST_BLOCK, Workspace, free_variables, restricted
 
 TRIP = 6e6  # cycles that a round trip costs
 MOST_HANDED_OVER = 16384  # variables of a narrow view that the driver solves as one block
@@ -24,15 +25,11 @@ _GROWTH = 2  # of blocks, which makes for fewer trips
 _HEADROOM = 2  # how far over its share a worker may fill a block
 
 
-class Held(NamedTuple):
-    """The rows that the driver has."""
-
-    rows: Indices
-    features: Matrix
-
-    def __call__(self, rows: Indices) -> Matrix:
-        order = self.rows.argsort()
-        return self.features[order[self.rows[order].searchsorted(rows)]]
+def _in_order(parts: Sequence[Indices]) -> tuple[Indices, Indices]:
+    """Several lists of variables as one that ascends, and where each entry came from."""
+    variables = np.concatenate(parts)
+    order = variables.argsort()
+    return variables[order], order
 
 
 class _Uncached(Workspace):
@@ -55,7 +52,8 @@ class ClusterWorkspace:
         self.beta, self.residual = whole.beta, whole.residual
         self.sizes = sizes  # on each worker; None while the workers lack the latest residuals
         self.size = whole.size if sizes is None else sum(sizes)
-        self.members, self.held = np.empty(0, np.int64), list[Held]()
+        self.members = np.empty(0, np.int64)  # of the last block
+        self.features: Matrix = None  # theirs
         self.free, self.support, self.next_narrowing = 0, 0, 0.0
         self._selection, self._values = empty_selection(0, 0), np.empty(0)
 
@@ -103,32 +101,31 @@ class ClusterWorkspace:
             most, fresh = min(LARGEST_BLOCK, int(_GROWTH * most)), int(_GROWTH * fresh)
         quotas = Each(min(fresh, 16 + _HEADROOM * fresh * size // self.size) for size in self._open())
         named = self.crew.ask(part.nominate, *self._each(self.members, self.members), most, quotas, all_free)
-        variables, residuals, rows, features, free, support = zip(*named, strict=True)
+        variables, residuals, newcomers, features, free, support = zip(*named, strict=True)
         self.free, self.support = sum(free), sum(support)
-        pool, order = np.unique(np.concatenate(variables), return_index=True)
+        pool, order = _in_order(variables)
         problem, beta = restricted(self.problem, pool), self.beta[pool]
-        self._pool, self._state = pool, (problem, beta, np.concatenate(residuals)[order])
+        self._state = problem, beta, np.concatenate(residuals)[order]
 
         if all_free:
-            kept = np.flatnonzero((beta != 0) & (problem.lower < beta) & (beta < problem.upper))[:most]
+            kept = free_variables(problem, beta)[:most]
         else:
-            kept = pool.searchsorted(self.members[np.isin(self.members, pool, kind="sort")])
+            kept = pool.searchsorted(self.members)
+            kept = kept[np.append(pool, -1)[kept] == self.members]
         self._selection = empty_selection(len(pool), LARGEST_BLOCK + 8)
         self._selection.members[: len(kept)] = kept
         size, violation = choose(*self._state, self._selection, len(kept), most, fresh)
         self._places = self._selection.members[:size]
-        self.members, wanted = pool[self._places], problem.rows[self._places]
-        known = [*self.held, *map(Held, rows, features)]
-        arrived = Held(
-            np.concatenate([some.rows for some in known]), stacked([some.features for some in known])
-        )
-        self.held = [Held(wanted, arrived(wanted))]
+        known, order = _in_order([self.members, *newcomers])
+        arrived = stacked([self.features, *features] if len(self.members) else features)
+        self.members = pool[self._places]
+        self.features = arrived[order[known.searchsorted(self.members)]]
         self.ledger.work += 4 * self.size + TRIP
         return float(violation)
 
     def block(self) -> Block:
         own, size, width = (
-            self.gram.among(self.held[0].features),
+            self.gram.among(self.features),
             len(self.members),
             padded(len(self.members)),
         )
@@ -147,15 +144,15 @@ class ClusterWorkspace:
         moved = self.members[which]
         self.ledger.record_move(float(changes @ changes))
         self.crew.tell(part.move, *self._each(moved, moved, values[which]))
-        self._subtract(moved, changes[which], self.size, self.held[0])
+        self._subtract(changes[which], self.size, self.features[which].__getitem__)
         return len(moved)
 
-    def _subtract(self, moved: Indices, changes: Floats, targets: int, fetch: Any) -> None:
+    def _subtract(self, changes: Floats, targets: int, fetch: Callable[[slice], Matrix]) -> None:
         tiles = self.ledger.tiles
         assert isinstance(tiles, RemoteTiles)
-        tiles.send(targets, self.problem.rows[moved], single_sum(changes), fetch)
+        tiles.send(targets, len(changes), single_sum(changes), fetch)
         self.crew.tell(part.settle)
-        self.ledger.charge(targets * len(moved), tiles)
+        self.ledger.charge(targets * len(changes), tiles)
 
     def narrow(self, reach: float, most: float) -> View | None:
         if self.ledger.work < self.next_narrowing:
@@ -179,7 +176,7 @@ class ClusterWorkspace:
             inner._values, self._values = self._values, np.empty(0)
             return inner
         variables, residuals, features = zip(*self.crew.ask(part.hand_over), strict=True)
-        places, order = np.unique(np.concatenate(variables), return_index=True)
+        places, order = _in_order(variables)
         problem = restricted(self.problem, places)._replace(rows=np.arange(len(places)))
         self.ledger.gram = self.gram.among(stacked(features)[order])  # until it is absorbed
         block = Workspace(problem, self.beta[places], np.concatenate(residuals)[order], self.ledger, places)
@@ -193,12 +190,12 @@ class ClusterWorkspace:
             self.beta[inner.places], self.ledger.gram = inner.beta, self.gram
             self.crew.tell(part.take_back, *self._each(inner.places, inner.beta, inner.residual))
             self.members = inner.places[inner.members]
-            rows = self.problem.rows[self.members]
-            self.held = [Held(rows, self.gram.X[rows])]
+            self.features = self.gram.X[self.problem.rows[self.members]]
         else:
-            self.members, self.held, self._values = inner.members, inner.held, inner._values
+            self.members, self.features, self._values = inner.members, inner.features, inner._values
         moved, changes = map(np.concatenate, zip(*self.crew.ask(part.leave), strict=True))
-        self._subtract(moved, changes, self.size - inner.size, self.gram.X.__getitem__)
+        rows = self.problem.rows[moved]
+        self._subtract(changes, self.size - inner.size, lambda piece: self.gram.X[rows[piece]])
 
     def recompute(self, error: float, reach: float, with_support: bool) -> None:
         self._close()

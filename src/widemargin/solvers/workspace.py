@@ -34,6 +34,10 @@ def support(problem: Problem, coefficients: Floats) -> tuple[Indices, Floats]:
     return rows, totals[rows].astype(np.float64)
 
 
+def free_variables(problem: Problem, beta: Floats) -> Indices:
+    return np.flatnonzero((beta != 0) & (problem.lower < beta) & (beta < problem.upper))
+
+
 def scattered(count: int, share: float) -> Indices:
     return np.flatnonzero(np.arange(count) * 0.6180339887498949 % 1 < share)
 
@@ -73,13 +77,8 @@ class Workspace:
     def set_members(self, members: Indices) -> None:
         self._selection.members[: len(members)], self._block_size = members, len(members)
 
-    def _free(self) -> Indices:
-        return np.flatnonzero(
-            (self.beta != 0) & (self.problem.lower < self.beta) & (self.beta < self.problem.upper)
-        )
-
     def count_free(self) -> int:
-        return len(self._free())
+        return len(free_variables(self.problem, self.beta))
 
     def count_support(self) -> int:
         return int(np.count_nonzero(self.beta))
@@ -90,7 +89,7 @@ class Workspace:
         Return the KKT violation. If this `is_part` of a view, its best scores count as violators.
         """
         if all_free:
-            self.set_members(self._free()[:most])
+            self.set_members(free_variables(self.problem, self.beta)[:most])
         selection = self._selection._replace(is_part=True) if is_part else self._selection
         state = self.problem, self.beta, self.residual, selection
         self._block_size, violation = choose(*state, self._block_size, most, min(fresh, 4 * self.size))
