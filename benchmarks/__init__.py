@@ -20,6 +20,7 @@ SUITES = [
     "predict",
     "tiny",
     "cores",
+    "cluster",
     "startup",
     "memory",
 ]

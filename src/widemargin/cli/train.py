@@ -97,6 +97,14 @@ def train(
     jobs: Annotated[int | None, flag("--jobs", "-j", help="Threads; by default all.", panel=SOLVER)] = None,
     cache_size: Annotated[float | None, flag(help="Megabytes for kernel values.", panel=SOLVER)] = None,
     device: Annotated[str | None, flag(help="cpu or cuda.", panel=SOLVER)] = None,
+    scheduler: Annotated[
+        str | None,
+        flag(
+            help="Train on this Dask cluster, from a Parquet file or a folder of them.",
+            panel=SOLVER,
+            metavar="ADDRESS",
+        ),
+    ] = None,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
@@ -111,7 +119,7 @@ def train(
 
     Example: widemargin train penguins.csv --target species -o model.wm
     """
-    with plain_errors(), ExitStack() as reporting, ExitStack() as saving:
+    with plain_errors(), ExitStack() as connected, ExitStack() as reporting, ExitStack() as saving:
         import widemargin
         from widemargin.cli import wishes
         from widemargin.formats.atomic import atomic_path
@@ -120,6 +128,8 @@ def train(
         from widemargin.tables.reading import read_table
         from widemargin.tables.recipe import Recipe
 
+        if scheduler and report:
+            raise ValueError("--report needs all the rows here, and --scheduler leaves them on the workers")
         _check_outputs(data, output, report)
         # Opened first, so that a wrong path fails before the work.
         model_draft = output and saving.enter_context(atomic_path(output))
@@ -139,11 +149,17 @@ def train(
         holes = tuple(hole for hole in (*HOLES, *(missing or ())) if hole not in (not_missing or ()))
 
         reading = options.read_options(separator, decimal, header, skip, encoding, holes=holes, target=target)
-        table = read_table(data, reading, tell)
-        dataset = wishes.dataset_for(
-            table, target, wishes.task_for(task, machine), holes, drop, numeric, categorical
-        )
-        del table
+
+        def prepare(table: Any, task: str | None) -> Any:
+            return wishes.dataset_for(table, target, task, holes, drop, numeric, categorical)
+
+        if scheduler is None:
+            job, dataset = None, prepare(read_table(data, reading, tell), wishes.task_for(task, machine))
+        else:
+            from widemargin.cli.scheduler import connect
+
+            job = connect(scheduler, data, output, holdout, seed, connected)
+            dataset = job.sample(target, wishes.task_for(task, machine), holes, prepare, tell)
         given: dict[str, Any] = {
             "kernel": kernel,
             "degree": degree,
@@ -171,8 +187,10 @@ def train(
             show_data(dataset)
 
         with progress(spinning=len(dataset.table) <= training.MOST_QUIET_ROWS) as on_stage:
-            trained = training.train(dataset, recipe, on_stage, verbose=sys.stderr.isatty())
-            summary = summarise(dataset, recipe, trained)
+            trained = (job.train if job else training.train)(
+                dataset, recipe, on_stage, verbose=sys.stderr.isatty()
+            )
+            summary = summarise(dataset, recipe, trained) | ({"rows": len(job.rows)} if job else {})
             if model_draft:
                 widemargin.save(trained.fit.model, model_draft)
                 saving.close()  # trouble with a picture mustn't cost the model

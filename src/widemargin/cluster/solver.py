@@ -55,8 +55,8 @@ class ClusterSolver(Solver):
                 keeps_w = self.centre is not None and linear.suits(batch.problem(index), self.X)
                 (self._finish_linear if keeps_w else self._finish)(batch, np.array([index]), outcome)
                 continue
-            span, (*variables, epsilon, split, scale) = batch.span(index), batch.problem(index)
-            alone = Batch(np.array([0, size]), *variables, epsilon, np.array([split]), scale)
+            span, problem = batch.span(index), batch.problem(index)
+            alone = Batch(np.array([0, size]), *problem[:5], np.array([problem.split]), problem.scale)
             found = self._on_the_driver(alone, start[span])
             outcome.beta[span], outcome.residual[span] = found[:2]
             for column, value in zip(outcome[2:], found[2:], strict=True):

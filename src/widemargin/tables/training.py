@@ -62,13 +62,16 @@ def train(data: Dataset, recipe: Recipe, on_stage: Callable[[str], None], verbos
     return Trained(fit, score(data.task, truth, predicted), len(splits), (truth, predicted))
 
 
+def held_out_share(count: int, asked: float | None) -> float:
+    return min(HELD_OUT_SHARE, MOST_HELD_OUT_ROWS / count) if asked is None else asked
+
+
 def _scoring_splits(data: Dataset, recipe: Recipe) -> list[tuple[Rows, Rows]]:
     count = len(data.table)
     groups = strata(data.task, data.target.values if data.target else data.table.lines)
     if recipe.holdout is None and count <= MOST_NESTED_ROWS:
         return splitting.folds(groups, 5, recipe.seed)
-    share = min(HELD_OUT_SHARE, MOST_HELD_OUT_ROWS / count) if recipe.holdout is None else recipe.holdout
-    rows, held_out = splitting.split(groups, 1 - share, recipe.seed)
+    rows, held_out = splitting.split(groups, 1 - held_out_share(count, recipe.holdout), recipe.seed)
     return [(rows, held_out)] if len(held_out) else []
 
 
@@ -109,14 +112,14 @@ def _fit(
     try:
         estimator.set_params(**parameters, verbose=verbose).fit(X, y)
     except NotSeparableError as error:
-        raise ValueError(_no_hard_margin(data, rows, error)) from None
+        raise ValueError(no_hard_margin(data.table.lines[rows], data.table.line_word, error)) from None
     estimator.set_params(verbose=False)
     return Fit(model, choice, X, y)
 
 
-def _no_hard_margin(data: Dataset, rows: Rows, error: NotSeparableError) -> str:
-    lines = np.sort(data.table.lines[rows[error.rows]]).tolist()
+def no_hard_margin(row_lines: Rows, line_word: str, error: NotSeparableError) -> str:
+    lines = np.sort(row_lines[error.rows]).tolist()
     shown = ", ".join(map(str, lines[:20])) + (f" and {len(lines) - 20} more" if len(lines) > 20 else "")
     # The error counts rows within this split, and speaks to someone who has it in Python.
-    cause = re.sub(r"rows \d+(, \d+)*( and \d+( more)?)?", f"{data.table.line_word}s {shown}", str(error))
+    cause = re.sub(r"rows \d+(, \d+)*( and \d+( more)?)?", f"{line_word}s {shown}", str(error))
     return f"{cause.partition(' The error')[0]} A finite -C allows errors."
