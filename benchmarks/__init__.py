@@ -17,6 +17,7 @@ SUITES = [
     "avx2",
     "further",
     "large",
+    "search",
     "predict",
     "tiny",
     "cores",

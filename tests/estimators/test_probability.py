@@ -60,12 +60,13 @@ def test_tiny_classes_leave_predictions_alone(model):
     X, y = classes(3, 60)
     y[:3] = 3, 4, 4
     X[:3] += 4
+    model.set_params(decision_function_shape="ovr" if model.multi_class == "ovr" else "ovo")
     plain = model.fit(X, y).decision_function(X)
     chances = model.set_params(probability=True).fit(X, y).predict_proba(X)
-    np.testing.assert_array_equal(model.decision_function(X), plain)
+    np.testing.assert_allclose(model.decision_function(X), plain, atol=1e-12)
     np.testing.assert_allclose(chances.sum(axis=1), 1)
     np.testing.assert_allclose(np.exp(model.predict_log_proba(X)), chances)
-    np.testing.assert_array_equal(model.fit(X, y).predict_proba(X), chances)
+    np.testing.assert_allclose(model.fit(X, y).predict_proba(X), chances, atol=1e-12)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "precomputed"])

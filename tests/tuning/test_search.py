@@ -178,7 +178,8 @@ def test_no_time_at_all_still_gives_a_model():
 
 
 def test_a_task_can_be_sent_elsewhere():
-    study = SVCCV(scoring="f1_macro")._study(*classes(), None, None)
+    X, y = classes()
+    study = SVCCV(scoring="f1_macro")._study(X, X, y, None, None)
     task = trials.Task({7: {"C": 1, "gamma": 0.1}}, [1, 3])
     here = trials.run_task(study, task, Control())
     there = trials.run_task(*pickle.loads(pickle.dumps((study, task, Control()))))

@@ -46,7 +46,7 @@ class ClusterSolver(Solver):
         assert self.centre is not None
         return linear.ClusterLinearSolver(self.X, self.centre, self.control)
 
-    def solve(self, batch: Batch, start: Floats) -> Outcome:
+    def solve(self, batch: Batch, start: Floats, pulls: Floats | None = None) -> Outcome:
         if len(self.rows) <= ONE_BLOCK:
             return self._on_the_driver(batch, start)
         outcome = starting_outcome(batch, start)

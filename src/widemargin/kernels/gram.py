@@ -11,7 +11,10 @@ from widemargin.kernels.layout import Layout, is_dense, medians
 from widemargin.kernels.rounding import Rounding, round_rows
 from widemargin.kernels.sweep import Array, Rows
 from widemargin.kernels.tiles import CallableTiles, CompiledTiles, Tiles
+from widemargin.runtime.threads import parallel_map
 
+_WORTH_STORING = 3.0  # cycles for a value
+_BAND = 64  # rows computed at a time, up to the diagonal
 _SAFE_IN_FLOAT32 = 1e-8, 1e12  # for the largest kernel value
 
 
@@ -54,6 +57,7 @@ class Gram:
 
     def __init__(self, kernel: Kernel, X: Any, cache_bytes: int) -> None:
         self.kernel = kernel
+        self.is_stored = False
         self._rounding: Rounding | None = None
         self.size = X.shape[0] if hasattr(X, "shape") else len(X)
         self.exact: Tiles
@@ -107,6 +111,26 @@ class Gram:
     def roughness(self) -> float:
         """How many roundoffs a `fast` value may be off, relative to the diagonal."""
         return self._rounded[1]
+
+    def store(self, room: int, threads: int) -> int:
+        """Compute all of `fast` now, if reading it is faster and it fits in `room`. Return the bytes used."""
+        fast = self.fast
+        if fast.cost < _WORTH_STORING or self.size**2 * np.dtype(fast.dtype).itemsize > room:
+            return 0
+        self.diagonal  # noqa: B018  (found while the rows are at hand)
+        matrix, rows = np.empty((self.size, self.size), fast.dtype), np.arange(self.size)
+
+        def fill(begin: int) -> None:
+            band = slice(begin, begin + _BAND)
+            values = fast.block(rows[band], rows[: band.stop])[:, : len(rows[band])]
+            matrix[: band.stop, band], matrix[band, : band.stop] = values, values.T
+
+        parallel_map(
+            fill, range(0, self.size, _BAND)[::-1], 1 if isinstance(fast, CallableTiles) else threads
+        )
+        self._rounded, self.is_stored = (CompiledTiles.stored(matrix), self.roughness), True
+        self.exact = self.fast if fast is self.exact else self.exact
+        return matrix.nbytes
 
     def against(self, others: Any, exactly: bool) -> Tiles:
         """The values of a built-in kernel between these rows, on the left, and `others`."""

@@ -53,9 +53,8 @@ class Calibration:
         if posed.totals is not None:
             # A ν machine is the soft margin at C = 1/ρ, which unlike ν is feasible in every fold.
             beta, limits, pulls = np.array([beta, limits, pulls]) / results.divisors.repeat(sizes)
-            labels = np.where(
-                np.arange(len(beta)) < (batch.offsets[:-1] + batch.splits).repeat(sizes), 1.0, -1
-            )
+            first_negatives = (batch.offsets[:-1] + batch.splits).repeat(sizes)
+            labels = np.where(np.arange(len(beta)) < first_negatives, 1.0, -1.0)
         scores, is_near = pulls + results.biases.repeat(sizes), np.empty(len(beta), bool)
         counted = self._dealt.is_first[posed.members] & (limits != 0)
         fewest = _mark_near(batch.offsets, labels * scores, labels, counted, is_near)
@@ -74,7 +73,7 @@ class Calibration:
     def _held_out(
         self, batch: Batch, members: Indices, beta: Floats, own: Floats, folds: int
     ) -> tuple[Floats, Floats | float]:
-        """Each variable's held-out score, and a factor for its weight. `own` are the finished model's scores."""
+        """Each variable's held-out score, and a factor for its weight. `own` are the model's scores."""
         solver, control = copy(self.solver), self.solver.control
         solver.control = replace(control, tol=max(_TOLERANCE, control.tol), on_progress=None)
         is_clear, limits = batch.target * own >= _CLEAR, batch.lower + batch.upper

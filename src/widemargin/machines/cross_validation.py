@@ -1,6 +1,5 @@
 """Held-out scores of any machine on given folds, for one setting after another."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -11,13 +10,10 @@ from widemargin.kernels.sweep import Weights
 from widemargin.machines.folds import Bounds, Solved, in_groups, solve_folds
 from widemargin.machines.machine import Machine
 from widemargin.machines.reductions import Posed, pose, unit_costs
-from widemargin.machines.results import SCORE_SHARE
 from widemargin.machines.sample import Sample
 from widemargin.solvers.linear.weights import linear_weights
-from widemargin.solvers.problem import Floats, Indices, Status
+from widemargin.solvers.problem import Batch, Floats, Indices, Status
 from widemargin.solvers.solver import Solver
-
-_ROUNDING_32 = 2.0**-22  # of a score, for each unit of ‖β‖ and of the kernel's roughness
 
 
 class Fold(NamedTuple):
@@ -37,6 +33,21 @@ class HeldOut(NamedTuple):
     status: Status  # the worst
 
 
+class _Machines(NamedTuple):
+    sizes: Indices  # each machine's support vectors, which follow end to end
+    rows: Indices
+    coefficients: Floats
+    biases: Floats
+
+
+class Trained(NamedTuple):
+    """One setting, on all the folds."""
+
+    machines: list[_Machines]  # for each fold
+    status: Status  # the worst
+    size: int  # the numbers that it and its scores take up
+
+
 class CrossValidation:
     """Folds that share a solver, and so a kernel. Each call starts from the solutions of the last.
 
@@ -45,25 +56,50 @@ class CrossValidation:
 
     def __init__(self, solver: Solver, folds: Sequence[Fold]) -> None:
         self.solver, self.folds = solver, folds
-        self._last: dict[int, tuple[Floats, float]] = {}  # β and C, by the batch's first problem
+        self._last: dict[int, tuple[Solved, float]] = {}  # with its C, by the batch's first problem
 
     def held_out(self, machine: Machine) -> HeldOut:
-        """Train on each fold and score its test rows. A hard margin may raise `Unbounded`."""
+        """Train on each fold and score its test rows."""
+        trained = self.train(machine)
+        return HeldOut([self.scores(fold, [trained])[0] for fold in range(len(self.folds))], trained.status)
+
+    def train(self, machine: Machine) -> Trained:
+        """A hard margin may raise `Unbounded`."""
         sample, status = self.folds[0].sample, Status.OPTIMAL
         classes = int(sample.targets.max()) + 1 if machine.is_classifier else 0
-        parts: list[list[Floats]] = [[] for _ in self.folds]
+        parts: list[list[_Machines]] = [[] for _ in self.folds]
         for group in in_groups(len(self.folds), len(sample.rows) * max(1, classes - 1)):
             for posed in zip(*(_pose(machine, fold, classes) for fold in self.folds[group]), strict=True):
-                solved = self._solve(machine, posed)
+                solved, batch = self._solve(machine, posed), posed[0].batch
                 status = max(status, solved.status)
-                outputs = zip(self.folds[group], parts[group], solved.beta, solved.biases, strict=True)
-                for fold, scores, beta, biases in outputs:
-                    scores.append(self._sums(posed[0], beta, fold.test) + (biases + posed[0].offset)[:, None])
-        joined = [np.concatenate(scores) for scores in parts]
-        if classes > 2 and machine.multi_class == "ovr":
-            for fold, lines in zip(self.folds, joined, strict=True):
-                lines[np.bincount(sample.targets, fold.sample.weights) == 0] = -np.inf
-        return HeldOut(joined, status)
+                for own, beta, biases in zip(parts[group], solved.beta, solved.biases, strict=True):
+                    present = np.flatnonzero(beta)
+                    sizes = np.diff(present.searchsorted(batch.offsets))
+                    own.append(_Machines(sizes, batch.rows[present], beta[present], biases + posed[0].offset))
+        machines, size = [_joined(own) for own in parts], 0
+        for fold, own in zip(self.folds, machines, strict=True):
+            size += len(own.rows) + len(own.biases) * len(fold.test)
+            if classes > 2 and machine.multi_class == "ovr":
+                own.biases[np.bincount(sample.targets, fold.sample.weights) == 0] = -np.inf
+        return Trained(machines, status, size)
+
+    def scores(self, fold: int, settings: Sequence[Trained]) -> list[Floats]:
+        """For each setting, machines × the fold's test rows.
+
+        All the settings and class pairs share one sweep over their support vectors, in float64.
+        """
+        solver, test = self.solver, self.folds[fold].test
+        sizes, rows, coefficients, biases = _joined([trained.machines[fold] for trained in settings])
+        vectors, positions = np.unique(rows, return_inverse=True)
+        order = np.argsort(np.arange(len(sizes)).repeat(sizes) * len(vectors) + positions, kind="stable")
+        weights = Weights(np.concatenate([[0], sizes.cumsum()]), positions[order], coefficients[order])
+        if not len(vectors) or not len(test):
+            sums = np.zeros((len(sizes), len(test)))
+        elif solver.kernel.name == "linear":
+            sums = _linear_sums(solver, linear_weights(solver.X[vectors], weights), test)
+        else:
+            sums = solver.gram.exact.sums(test, vectors, weights, solver.control.threads)
+        return np.split(sums + biases[:, None], len(settings))
 
     def _solve(self, machine: Machine, posed: Sequence[Posed]) -> Solved:
         """One batch, as each of some folds poses it."""
@@ -71,31 +107,32 @@ class CrossValidation:
         lower, upper = np.array([[batch.lower, batch.upper] for batch in batches]).transpose(1, 0, 2)
         bounds = Bounds(lower, upper, None if totals[0] is None else np.array(totals))
         strictest = batches[0]._replace(scale=min(batch.scale for batch in batches))
-        beta, cost = self._last.get(posed[0].first, (np.zeros(lower.shape), math.inf))
-        guesses = beta * (0.0 if machine.is_hard else machine.C / cost)
-        solved = solve_folds(machine, self.solver, strictest, bounds, guesses)
+        key = posed[0].first
+        if key in self._last and not machine.is_hard:
+            last, cost = self._last[key]
+            biases = last.biases.repeat(np.diff(strictest.offsets), axis=1)
+            guesses, pulls = last.beta * (machine.C / cost), (last.scores - biases) * (machine.C / cost)
+            solved = solve_folds(machine, self.solver, strictest, bounds, guesses, pulls=pulls)
+        else:
+            solved = self._solve_from_the_first(machine, strictest, bounds)
         # Folds that are too many to solve together are too many to remember.
-        if len(posed) == len(self.folds) and totals[0] is None:
-            self._last[posed[0].first] = solved.beta, machine.C
+        if len(posed) == len(self.folds) and totals[0] is None and not machine.is_hard:
+            self._last[key] = solved, machine.C
         return solved
 
-    def _sums(self, posed: Posed, beta: Floats, test: Indices) -> Floats:
-        """Kβ of each problem on the test rows, in one sweep over all the problems' support vectors."""
-        solver, batch = self.solver, posed.batch
-        present = np.flatnonzero(beta)
-        starts = present.searchsorted(batch.offsets)
-        vectors, positions = np.unique(batch.rows[present], return_inverse=True)
-        order = np.argsort(np.arange(len(starts) - 1).repeat(np.diff(starts)) * len(vectors) + positions)
-        weights = Weights(starts, positions[order], beta[present[order]])
-        if not len(vectors) or not len(test):
-            return np.zeros((len(starts) - 1, len(test)))
-        if solver.kernel.name == "linear":
-            return _linear_sums(solver, linear_weights(solver.X[vectors], weights), test)
-        gram, norm = solver.gram, float(np.add.reduceat(beta * beta, batch.offsets[:-1]).max()) ** 0.5
-        allowance = SCORE_SHARE * solver.control.tol * min(1.0, abs(batch.scale))
-        exactly = solver.is_small or _ROUNDING_32 * gram.roughness * gram.diagonal.max() * norm > allowance
-        tiles = gram.exact if exactly else gram.fast
-        return tiles.sums(test, vectors, weights, solver.control.threads)
+    def _solve_from_the_first(self, machine: Machine, batch: Batch, bounds: Bounds) -> Solved:
+        """Folds have most of their rows in common, so the first one's solution is a guess for the others."""
+        first = solve_folds(machine, self.solver, batch, bounds.of(slice(1)), np.zeros((1, len(batch.rows))))
+        if len(bounds.lower) == 1:
+            return first
+        guesses = first.beta.repeat(len(bounds.lower) - 1, axis=0)
+        rest = solve_folds(machine, self.solver, batch, bounds.of(slice(1, None)), guesses)
+        beta, scores, biases = map(np.concatenate, zip(first[:3], rest[:3], strict=True))
+        return Solved(beta, scores, biases, max(first.status, rest.status))
+
+
+def _joined(parts: list[_Machines]) -> _Machines:
+    return parts[0] if len(parts) == 1 else _Machines(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _linear_sums(solver: Solver, w: Any, test: Indices) -> Floats:

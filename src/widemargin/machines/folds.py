@@ -18,6 +18,7 @@ from widemargin.solvers.problem import Batch, Floats, Indices, Status
 from widemargin.solvers.solver import Solver
 
 MOST_VARIABLES = 1 << 21  # of the folds that are solved together, unless one has more
+_NUDGE = 1 + 2.0**-50  # so that a variable scaled along with its bound stays on it
 
 
 class Bounds(NamedTuple):
@@ -26,6 +27,11 @@ class Bounds(NamedTuple):
     lower: Floats
     upper: Floats
     totals: Floats | None = None  # what each sum must be; None if all are 0
+
+    def of(self, folds: slice) -> "Bounds":
+        return Bounds(
+            self.lower[folds], self.upper[folds], None if self.totals is None else self.totals[folds]
+        )
 
 
 class Solved(NamedTuple):
@@ -44,17 +50,17 @@ def solve_folds(
     bounds: Bounds,
     guesses: Floats,
     scored: NDArray[np.bool_] | None = None,
+    pulls: Floats | None = None,
 ) -> Solved:
     """Solve the batch within each fold's bounds, from `guesses` that need not be feasible.
 
     Held-out variables are left out, except those to be `scored`, whose residuals give their scores.
+    With feasible guesses, `pulls` may give their Kβ.
     """
     (count, width), lower, upper = guesses.shape, bounds.lower.ravel(), bounds.upper.ravel()
     shifts = np.arange(0, count * width, width)[:, None]
-    starts, splits = (
-        (batch.offsets[:-1] + shifts).ravel(),
-        (batch.offsets[:-1] + batch.splits + shifts).ravel(),
-    )
+    starts = (batch.offsets[:-1] + shifts).ravel()
+    splits = (batch.offsets[:-1] + batch.splits + shifts).ravel()
     # A fold may lack a class. The other one then wins everywhere, with nothing to solve.
     rises, falls = np.logical_or.reduceat(upper > 0, starts), np.logical_or.reduceat(lower < 0, starts)
     is_live, biases = rises & falls if machine.is_classifier else rises, rises - falls * 1.0
@@ -71,9 +77,8 @@ def solve_folds(
         joined = Batch(offsets, *arrays, batch.epsilon, splits, batch.scale)
         totals = None if bounds.totals is None else bounds.totals.reshape(len(starts), -1)[is_live].ravel()
         posed, guess = Posed(joined, 0, variables, 0, totals), guesses.ravel()[kept]
-        outcome = solver.solve(
-            joined, _balanced(joined, guess) if totals is None else made_feasible(posed, guess)
-        )
+        start = _balanced(joined, guess) if totals is None else made_feasible(posed, guess)
+        outcome = solver.solve(joined, start, None if pulls is None else pulls.ravel()[kept])
         results, sizes = interpret(machine, posed, outcome, solver), offsets[1:] - offsets[:-1]
         divisors = results.divisors.repeat(sizes) if machine.kind == "nu_svc" else 1.0
         beta[kept], biases[is_live] = outcome.beta / divisors, results.biases
@@ -93,7 +98,7 @@ def _balanced(batch: Batch, guess: Floats) -> Floats:
 
     Scaling that side down would set all its bounded variables free, and each would cost a step.
     """
-    beta = guess.clip(batch.lower, batch.upper)
+    beta = (guess * _NUDGE).clip(batch.lower, batch.upper)
     _shed(beta, batch.offsets, np.add.reduceat(beta, batch.offsets[:-1]))
     return beta
 
@@ -101,7 +106,11 @@ def _balanced(batch: Batch, guess: Floats) -> Floats:
 @compiled
 def _shed(beta: Floats, offsets: Indices, excesses: Floats) -> None:
     for problem in range(len(excesses)):
-        excess = excesses[problem]
-        for i in range(offsets[problem], offsets[problem + 1]):
+        excess, span, total = excesses[problem], range(offsets[problem], offsets[problem + 1]), 0.0
+        for i in span:
+            total += abs(beta[i])
+        if abs(excess) < 1e-15 * total:  # only rounding
+            continue
+        for i in span:
             taken = max(0.0, min(beta[i], excess)) + min(0.0, max(beta[i], excess))
             beta[i], excess = beta[i] - taken, excess - taken

@@ -12,12 +12,17 @@ from widemargin.runtime.threads import parallel_map
 from widemargin.solvers import small
 from widemargin.solvers.conditions import assess
 from widemargin.solvers.control import Control
+from widemargin.solvers.line_cache import COST_WORTH_CACHING
 from widemargin.solvers.outcome import UNFINISHED, Outcome, starting_outcome
 from widemargin.solvers.polish import MOST_POLISHED_ROWS
-from widemargin.solvers.problem import Batch, Floats, Indices, Solution
+from widemargin.solvers.problem import Batch, Floats, Indices, Problem, Solution
 
 if TYPE_CHECKING:
     from widemargin.solvers.decomposition import Descent
+    from widemargin.solvers.ledger import Ledger
+    from widemargin.solvers.workspace import Workspace
+
+_LONGEST_CHEAP_LINE = 3000
 
 
 class Solver:
@@ -38,16 +43,21 @@ class Solver:
         X = self.X if self.centre is None else centred(self.X, self.centre)
         return Gram(self.kernel, X, self.control.cache_bytes)
 
-    def solve(self, batch: Batch, start: Floats) -> Outcome:
-        """Solve each problem from its part of `start`, which is feasible. May raise `Unbounded`."""
+    def solve(self, batch: Batch, start: Floats, pulls: Floats | None = None) -> Outcome:
+        """Solve each problem from its part of `start`, which is feasible. May raise `Unbounded`.
+
+        `pulls` are K·start to float32's accuracy, if known. They save a pass over the kernel.
+        """
         outcome = starting_outcome(batch, start)
         sizes = batch.offsets[1:] - batch.offsets[:-1]
         keeps_w = self.centre is not None and bool((batch.splits == sizes).all())
         if self.is_small or not keeps_w or self._kernel_is_cheap(sizes):
             self._try_small(batch, sizes, outcome)
         unfinished = np.flatnonzero(outcome.status == UNFINISHED)
-        if len(unfinished):
-            (self._finish_linear if keeps_w else self._finish)(batch, unfinished, outcome)
+        if len(unfinished) and keeps_w:
+            self._finish_linear(batch, unfinished, outcome)
+        elif len(unfinished):
+            self._finish(batch, unfinished, outcome, pulls)
         return outcome
 
     def _kernel_is_cheap(self, sizes: Indices) -> bool:
@@ -91,7 +101,9 @@ class Solver:
             return
         fitting = control.cache_bytes // small.line_bytes(tiles, size)
         wants_threads = count < 3 and work > 1e7  # which only the outer loop can give one problem
-        if not self.is_small and (wants_threads or not fitting or np.isinf(batch.upper).any()):
+        # Long lines spill out of the processor's cache, and cheap values are then sooner computed again.
+        outgrows = size > _LONGEST_CHEAP_LINE and tiles.cost < COST_WORTH_CACHING and not self.gram.is_stored
+        if not self.is_small and (wants_threads or outgrows or not fitting or np.isinf(batch.upper).any()):
             return
         threads = max(1, min(self._threads(work + 40_000 * count), fitting))
         together = max(
@@ -119,7 +131,7 @@ class Solver:
             start, length = self.portion
             self.control.on_progress(start + length * float(done + under_way) / len(outcome.status))
 
-    def _finish(self, batch: Batch, unfinished: Indices, outcome: Outcome) -> None:
+    def _finish(self, batch: Batch, unfinished: Indices, outcome: Outcome, pulls: Floats | None = None) -> None:
         from widemargin.solvers.decomposition import Descent
         from widemargin.solvers.ledger import Ledger
 
@@ -128,11 +140,20 @@ class Solver:
         # Problems side by side need no waiting for each other, unless one is most of the work.
         abreast = min(threads, len(sizes)) if sizes.max() ** 2 * 2 < np.sum(sizes**2.0) else 1
 
+        if 1 < abreast < len(sizes) < 4 * abreast and (odd := len(sizes) % abreast):
+            # The odd ones out would leave threads idle, so they go afterwards and share them all.
+            self._finish(batch, unfinished[:-odd], outcome, pulls)
+            return self._finish(batch, unfinished[-odd:], outcome, pulls)
+
         def solve_one(index: int) -> None:
             problem, span = batch.problem(index), batch.span(index)
             ledger = Ledger(self.gram, problem.rows, threads // abreast, control.cache_bytes // abreast)
             descent = Descent(problem, ledger, control, lambda fraction: self._report(outcome, fraction))
-            solution = self._descend(descent, outcome.beta[span], int(outcome.steps[index]))
+            start, steps = outcome.beta[span], int(outcome.steps[index])
+            if pulls is not None and steps == 0 and not self.is_small:
+                solution = descent.run(start, open_view=partial(_known_view, pulls[span]))
+            else:
+                solution = self._descend(descent, start, steps)
             self._store(batch, index, solution, outcome)
             outcome.evaluations[index] += ledger.evaluations
 
@@ -148,6 +169,13 @@ class Solver:
         outcome.beta[span], outcome.residual[span], outcome.status[index], outcome.steps[index] = solution
         outcome.assessments[index] = assess(batch.problem(index), outcome.beta[span], outcome.residual[span])
         self._report(outcome, 0.0)
+
+
+def _known_view(pulls: Floats, problem: Problem, beta: Floats, ledger: "Ledger") -> "Workspace":
+    from widemargin.solvers.workspace import Workspace
+
+    ledger.record_move(2 * float(np.square(beta).sum()))  # the pulls bring their rounding with them
+    return Workspace(problem, beta.copy(), problem.target - pulls, ledger)
 
 
 @singledispatch

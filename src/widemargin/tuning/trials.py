@@ -2,20 +2,19 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-from sklearn.base import clone
-
-from widemargin.kernels.kernel import Kernel
-from widemargin.machines.cross_validation import CrossValidation, Fold
+from widemargin.machines.cross_validation import CrossValidation, Trained
 from widemargin.solvers.control import Control
 from widemargin.solvers.problem import Status, Unbounded
-from widemargin.solvers.solver import solver_for
 from widemargin.tuning.grid import Point
 from widemargin.tuning.scoring import Judge
+from widemargin.tuning.sharing import shared_kernel
 from widemargin.tuning.study import Study
+
+_POINTS_AT_ONCE = 12
+_NUMBERS_AT_ONCE = 1 << 22  # coefficients and scores
 
 
 class Task(NamedTuple):
@@ -56,46 +55,51 @@ def run_task(
     on_point: Callable[[Point, int], None] = lambda point, folds: None,
 ) -> list[Trial]:
     """The trials that finish before the control's deadline. `on_point` hears each, and how many folds."""
-    folds = [_fold(study, number) for number in task.folds]
-    judges = [Judge(study, *study.splits[number]) for number in task.folds]
-    kernel = _kernel(study, next(iter(task.points.values())), folds[0])
-    validation = CrossValidation(solver_for(study.X, kernel, study.sample.rows, control), folds)
-    machine, trials = study.estimator._machine(), []
-    for number, point in sorted(
-        task.points.items(), key=lambda item: (item[1]["C"], -item[1].get("epsilon", 0))
+    with shared_kernel(study, list(task.points.values()), task.folds, control) as validation:
+        return [trial for some in _path(validation, study, task, on_point) for trial in some]
+
+
+def _path(
+    validation: CrossValidation, study: Study, task: Task, on_point: Callable[[Point, int], None]
+) -> Iterator[list[Trial]]:
+    """Go up in C, and score several points at a time."""
+    machine, waiting = study.estimator._machine(), _Waiting(validation, study, task)
+    for number in sorted(
+        task.points, key=lambda at: (task.points[at]["C"], -task.points[at].get("epsilon", 0))
     ):
-        began = time.perf_counter()
+        point, began = task.points[number], time.perf_counter()
         try:
-            held_out = validation.held_out(machine._replace(C=point["C"], epsilon=point.get("epsilon", 0.0)))
+            trained = validation.train(machine._replace(C=point["C"], epsilon=point.get("epsilon", 0.0)))
         except Unbounded:
-            control.cancelled = False
-            trials += [Trial(number, fold, math.nan, 0.0, 0.0, Status.OPTIMAL) for fold in task.folds]
+            validation.solver.control.cancelled = False  # which stopped the other folds
+            yield [Trial(number, fold, math.nan, 0.0, 0.0, Status.OPTIMAL) for fold in task.folds]
             continue
-        if held_out.status == Status.MAX_TIME:
+        if trained.status == Status.MAX_TIME:
             break
-        fit_time = (time.perf_counter() - began) / len(folds)
-        for fold, judge, scores in zip(task.folds, judges, held_out.scores, strict=True):
+        waiting.points[number] = trained, (time.perf_counter() - began) / len(task.folds)
+        on_point(point, len(task.folds))
+        if len(waiting.points) == _POINTS_AT_ONCE or len(waiting.points) * trained.size > _NUMBERS_AT_ONCE:
+            yield waiting.scored()
+    yield waiting.scored()
+
+
+class _Waiting:
+    """Points that are trained, each with its seconds for a fold, until they are scored together."""
+
+    def __init__(self, validation: CrossValidation, study: Study, task: Task) -> None:
+        self.validation, self.task = validation, task
+        self.judges = [Judge(study, *study.splits[number]) for number in task.folds]
+        self.points: dict[int, tuple[Trained, float]] = {}
+
+    def scored(self) -> list[Trial]:
+        points, self.points, trials = self.points, {}, []
+        for place, (fold, judge) in enumerate(
+            zip(self.task.folds, self.judges, strict=True) if points else ()
+        ):
             began = time.perf_counter()
-            score = judge.score(point, scores)
-            trials.append(Trial(number, fold, score, fit_time, time.perf_counter() - began, held_out.status))
-        on_point(point, len(folds))
-    return trials
-
-
-def _fold(study: Study, number: int) -> Fold:
-    fold = Fold.of(study.sample, *study.splits[number], study.class_weights)
-    if not fold.sample.weights.any():
-        raise ValueError(f"Fold {number} of cv has no training row with a positive sample weight.")
-    if getattr(study.estimator, "class_weight", None) != "balanced":
-        return fold
-    totals = np.bincount(fold.sample.targets, fold.sample.weights)
-    share = totals.sum() / np.count_nonzero(totals)
-    return fold._replace(class_weights=np.divide(share, totals, out=np.zeros(len(totals)), where=totals > 0))
-
-
-def _kernel(study: Study, point: Point, fold: Fold) -> Kernel:
-    estimator, sample = clone(study.estimator).set_params(**point), fold.sample
-    trained = sample._replace(
-        rows=sample.rows[sample.weights > 0], weights=sample.weights[sample.weights > 0]
-    )
-    return estimator._kernel(estimator._kernel_shape(), study.X, trained)
+            held_out = self.validation.scores(place, [trained for trained, _ in points.values()])
+            scores = list(map(judge.score, (self.task.points[number] for number in points), held_out))
+            score_time = (time.perf_counter() - began) / len(points)
+            for (number, (trained, fit_time)), score in zip(points.items(), scores, strict=True):
+                trials.append(Trial(number, fold, score, fit_time, score_time, trained.status))
+        return trials
