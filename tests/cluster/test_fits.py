@@ -161,7 +161,7 @@ def test_workers_can_be_reached_through_the_scheduler(client, rows, monkeypatch)
 
 
 @pytest.mark.parametrize("share_of_memory", [0.15, 0.0], ids=["a task a worker", "too large for one"])
-@pytest.mark.parametrize("search", [SVCCV(gammas=[0.05, 1]), SVRCV(gammas=[0.2], epsilons=[0.3])], ids=str)
+@pytest.mark.parametrize("search", [SVCCV(gammas=[0.05, 1]), SVRCV(kernel="linear", epsilons=[0.3])], ids=str)
 def test_a_search_scores_as_on_one_machine(client, rows, search, share_of_memory, monkeypatch):
     monkeypatch.setattr(spreading, "_SHARE_OF_MEMORY", share_of_memory)
     X, y = rows[0][::2], rows[1 if is_classifier(search) else 2][::2]

@@ -22,6 +22,7 @@ from widemargin.solvers.workspace import LARGEST_BLOCK, Workspace, free_variable
 TRIP = 6e6  # cycles that a round trip costs
 MOST_HANDED_OVER = 16384  # variables of a narrow view that the driver solves as one block
 _GROWTH = 2  # of blocks, which makes for fewer trips
+_MOVES = 500  # variables that move in a usual round
 _HEADROOM = 2  # how far over its share a worker may fill a block
 
 
@@ -98,7 +99,7 @@ class ClusterWorkspace:
     def choose(self, most: int, fresh: int, all_free: bool = False) -> float:
         """Each worker chooses among its own variables, and the driver among theirs."""
         if not all_free:
-            most, fresh = min(LARGEST_BLOCK, int(_GROWTH * most)), int(_GROWTH * fresh)
+            most, fresh = min(LARGEST_BLOCK, _GROWTH * most), _GROWTH * fresh
         quotas = Each(min(fresh, 16 + _HEADROOM * fresh * size // self.size) for size in self._open())
         named = self.crew.ask(part.nominate, *self._each(self.members, self.members), most, quotas, all_free)
         variables, residuals, newcomers, features, free, support = zip(*named, strict=True)
@@ -124,11 +125,8 @@ class ClusterWorkspace:
         return float(violation)
 
     def block(self) -> Block:
-        own, size, width = (
-            self.gram.among(self.features),
-            len(self.members),
-            padded(len(self.members)),
-        )
+        own, size = self.gram.among(self.features), len(self.members)
+        width = padded(size)
         tiles = own.fast if self.ledger.is_rough else own.exact
         if self._values.size < size * width or self._values.dtype != tiles.dtype:
             self._values = aligned_zeros(width * width, tiles.dtype)
@@ -169,12 +167,16 @@ class ClusterWorkspace:
 
     def _enter(self, sizes: list[int]) -> View:
         self.crew.tell(part.enter)
-        # Under this size, a trip takes longer than the workers would save.
-        worth_sharing = 500 * sum(sizes) * self.ledger.tiles.cost > 2 * TRIP
-        if sum(sizes) > min(MOST_HANDED_OVER, self.whole.size / 4) or (worth_sharing and sum(sizes) > 4096):
+        size = sum(sizes)
+        worth_trips = size > LARGEST_BLOCK and _MOVES * size * self.ledger.tiles.cost > 2 * TRIP
+        if worth_trips or size > min(MOST_HANDED_OVER, self.whole.size / 4):
             inner = ClusterWorkspace(self.whole, self.gram, sizes)
             inner._values, self._values = self._values, np.empty(0)
             return inner
+        return self._take_over()
+
+    def _take_over(self) -> Workspace:
+        """The workers' narrowest view as an ordinary one on the driver, with a kernel of its own."""
         variables, residuals, features = zip(*self.crew.ask(part.hand_over), strict=True)
         places, order = _in_order(variables)
         problem = restricted(self.problem, places)._replace(rows=np.arange(len(places)))

@@ -15,6 +15,8 @@ from widemargin.solvers.linear.weights import linear_weights
 from widemargin.solvers.problem import Batch, Floats, Indices, Status
 from widemargin.solvers.solver import Solver
 
+_ROWS_AT_ONCE = 1 << 16  # that are copied, or fetched from a cluster, to be scored
+
 
 class Fold(NamedTuple):
     sample: Sample  # all the members, with the weights of the fold's training rows
@@ -136,8 +138,8 @@ def _joined(parts: list[_Machines]) -> _Machines:
 
 
 def _linear_sums(solver: Solver, w: Any, test: Indices) -> Floats:
-    sums = w @ solver.X[test].T
-    sums = sums if is_dense(sums) else sums.toarray()
+    parts = (w @ solver.X[rows].T for rows in np.array_split(test, 1 + len(test) // _ROWS_AT_ONCE))
+    sums = np.hstack([part if is_dense(part) else part.toarray() for part in parts])
     return sums if solver.centre is None else sums - (w @ solver.centre)[:, None]
 
 
