@@ -15,6 +15,11 @@ _REMEDIES = {
     "stalled": "The solver stalled: float64 can't resolve this problem to tol={tol}. Scale the features "
     "with StandardScaler, lower C or gamma, or raise tol.",
 }
+_COLLAPSES = {
+    "nu_svc": "the classes overlap by more than nu={nu} allows, so the boundary follows noise. Raise nu.",
+    "one_class": "the rows surround the origin of the feature space, so no boundary parts them from it and "
+    "the scores are noise. Use the 'rbf' kernel, or features that are not centred.",
+}
 
 
 def warn_about(fit: Fit, estimator: Any) -> None:
@@ -26,12 +31,10 @@ def warn_about(fit: Fit, estimator: Any) -> None:
         )
         warnings.warn(message, UserWarning, stacklevel=4)
     if fit.collapsed:
-        message = (
-            f"The margin has collapsed (rho={fit.found.min():.2g}): the classes overlap by more than "
-            f"nu={estimator.nu} allows, so the boundary follows noise. Raise nu."
-        )
+        cause = _COLLAPSES[estimator._kind].format(nu=estimator.nu)
+        message = f"The margin has collapsed (rho={fit.found.min():.2g}): {cause}"
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
-    if certificate.status in _REMEDIES:
+    elif certificate.status in _REMEDIES:
         message = _REMEDIES[certificate.status].format(**vars(estimator))
         message += f" The model is usable, with a KKT violation of {certificate.kkt_violation:.2g}."
         warnings.warn(message, ConvergenceWarning, stacklevel=4)

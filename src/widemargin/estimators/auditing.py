@@ -53,6 +53,7 @@ def audit(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Audit
     given = inputs.sample_weights(sample_weight, count)
     weights = np.ones(count) if given is None else given
 
+    targets: Any
     factors = weights
     if machine.is_classifier:
         targets = _class_numbers(model, inputs.column(model, y, count), weights)

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import assert_all_finite
 
 from widemargin.estimators import inputs
 from widemargin.estimators.advice import warn_about
@@ -20,7 +21,7 @@ from widemargin.kernels.kernel import Kernel
 from widemargin.machines.certificate import Certificate
 from widemargin.machines.machine import Kind, Machine
 from widemargin.machines.model import Model
-from widemargin.machines.sample import Sample, can_merge
+from widemargin.machines.sample import Sample, can_merge, without_weightless
 from widemargin.machines.training import Fit, train
 from widemargin.solvers.control import UNLIMITED, Control
 from widemargin.solvers.problem import Floats
@@ -60,6 +61,8 @@ class KernelMachine(BaseEstimator):
             targets, class_weights = self._targets(y, count, weights)
             kernel = self._kernel_shape()
             sample = Sample.of(X, targets, weights, can_merge(kernel, count))
+            if weights is not None and not kernel.is_supplied:
+                X = without_weightless(X, weights)
             kernel = self._kernel(kernel, X, sample)
             earlier = before.get("_model") if self.warm_start else None
             with progress_bar(f"Fitting {type(self).__name__}", bool(self.verbose)) as control.on_progress:
@@ -111,6 +114,7 @@ class KernelMachine(BaseEstimator):
             raise TypeError("Sparse precomputed kernels are not supported. Pass a dense matrix.")
         X = inputs.features(self, X, reset=True, check_finite=False)  # the test for symmetry does it
         if X.shape[0] != X.shape[1]:
+            assert_all_finite(X, input_name="X")
             raise ValueError(
                 f"Precomputed matrix must be a square matrix. Input is a {len(X)}x{X.shape[1]} matrix."
             )

@@ -15,6 +15,7 @@ from widemargin.runtime.threads import parallel_map
 
 _WORTH_STORING = 3.0  # cycles for a value
 _BAND = 64  # rows computed at a time, up to the diagonal
+_SAMPLED = 64  # rows that decide a centre
 _SAFE_IN_FLOAT32 = 1e-8, 1e12  # for the largest kernel value
 
 
@@ -28,15 +29,23 @@ def arranged(kernel: Kernel, X: Any) -> tuple[Layout, Rows]:
 def linear_centre(X: Any) -> Array:
     """A point near the rows, 0 in every column that is mostly 0. Subtracting it keeps rows sparse."""
     if is_dense(X):
-        return medians(X)
-    # Shifting a sparse matrix copies it, so only columns that are far from 0 for their spread are shifted.
-    centre, sample = np.zeros(X.shape[1]), X[:: X.shape[0] // 32 + 1]
+        return _offsets(X) if 0 < len(X) <= _SAMPLED else medians(X)
+    centre, sample = np.zeros(X.shape[1]), X[:: (X.shape[0] - 1) // _SAMPLED + 1] if X.shape[0] else X
     columns, counts = np.unique(sample.indices, return_counts=True)
-    if len(full := columns[counts == sample.shape[0]]):
-        values = sample.data[np.isin(sample.indices, full)].reshape(-1, len(full))
-        middles = medians(values)
-        centre[full] = np.where(np.abs(middles) > 4 * np.ptp(values, axis=0), middles, 0.0)
+    if len(crowded := columns[counts > sample.shape[0] / 2]):
+        centre[crowded] = _offsets(sample[:, crowded].toarray())
     return centre
+
+
+def _offsets(dense: Array) -> Array:
+    """The medians of the columns that are far from 0 for their spread, other than indicators; else 0.
+
+    Shifting no more spares a sparse matrix its copy, and gives a tiny fit the same result in any storage.
+    """
+    ordered, quarter = np.sort(dense, axis=0), len(dense) // 4
+    middle = ordered[len(dense) // 2]
+    is_far = np.abs(middle) > 4 * (ordered[-1 - quarter] - ordered[quarter])
+    return np.where(is_far & (np.abs(middle) != 1), middle, 0.0)
 
 
 def centred(X: Any, centre: Array) -> Any:

@@ -36,7 +36,8 @@ def examine(machine: Machine, evidence: Evidence, found: float | None) -> Audit:
     budget = math.inf  # for ‖β‖₁
     total = machine.nu * mass if kind == "one_class" else 0.0  # for Σβ
     if kind == "nu_svc":
-        bounds = bounds / (found or machine.nu * mass / alpha.sum())
+        divisor = machine.nu * mass / alpha.sum()  # ρ, unless the margin has collapsed
+        bounds = bounds / (found if found and math.isclose(found, divisor, rel_tol=1e-6) else divisor)
     elif kind == "nu_svr":
         budget = machine.nu * bounds.sum()
         epsilon = _tube_width(alpha, bounds, np.abs(errors), budget) if found is None else found
@@ -52,7 +53,9 @@ def examine(machine: Machine, evidence: Evidence, found: float | None) -> Audit:
     slack, is_hard = np.maximum(-room, 0.0), np.isinf(bounds)
     # An infinite cost is charged at the largest multiplier, where the penalty becomes exact.
     costs = np.where(is_hard, alpha.max(), bounds)
-    primal = squared_norm / 2 + costs @ slack + total * bias
+    primal = squared_norm / 2 + costs @ slack
+    if kind == "one_class":
+        primal += beta @ functional - squared_norm  # −νMρ, wherever the sums are centred
     dual = (targets - (bias if is_regressor else 0.0)) @ beta - squared_norm / 2
     if kind == "nu_svr":
         primal += budget * epsilon

@@ -1,7 +1,6 @@
 """The scores that an audit rests on: each machine on its own training rows, in float64 and in O(n) memory."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,22 +31,18 @@ class _KernelScores:
         weights = Weights(chosen.indptr.astype(np.int64), chosen.indices.astype(np.int64), chosen.data)
         return self.gram.exact.sums(rows, self.support, weights, self.threads)
 
-    def squared_norm(self, index: int, beta: Floats, sums: Floats) -> float:
+    def squared_norm(self, index: int, rows: Indices, beta: Floats, sums: Floats) -> float:
         """0 where Kβ is nothing but rounding."""
-        noise = ROUNDOFF * np.abs(beta).sum() * self._largest_value
-        return float(beta @ sums) if np.abs(sums).max() > 4 * noise else 0.0
-
-    @cached_property
-    def _largest_value(self) -> float:
-        rows = self.support[:: 1 + len(self.support) // 32]
-        return float(np.abs(self.gram.exact.block(rows, rows)[:, : len(rows)]).max(initial=0.0))
+        lengths = np.sqrt(np.abs(self.gram.diagonal[rows]))
+        is_noise = (np.abs(sums) <= 4 * ROUNDOFF * (np.abs(beta) @ lengths) * lengths).all()
+        return 0.0 if is_noise else float(beta @ sums)
 
 
 class _LinearScores:
     """About a centre, so that a large offset cancels in the bias alone."""
 
     def __init__(self, model: Model, X: Any, coefficients: Any, stated: Any) -> None:
-        self.X, self.centre, self.w = X, linear_centre(X), model.linear_weights
+        self.X, self.centre, self.w = X, linear_centre(model.vectors), model.linear_weights
         self.biases = model.biases + self.w @ self.centre
         self.weight_errors = _largest_in_lines(self.w - stated)
         sizes = np.zeros(len(model.support))
@@ -68,7 +63,7 @@ class _LinearScores:
             sums[:, piece] = (product.toarray() if sparse.issparse(product) else product).T
         return sums
 
-    def squared_norm(self, index: int, beta: Floats, sums: Floats) -> float:
+    def squared_norm(self, index: int, rows: Indices, beta: Floats, sums: Floats) -> float:
         return 0.0 if self.is_noise[index] else float(self.squared_norms[index])
 
 
@@ -104,7 +99,7 @@ def gather_evidence(
         if (rows[places] != vectors).any():
             raise ValueError("The support vectors' labels in y are not those that the model was fitted on.")
         beta[places] = values[entries]
-        numbers = float(scores.biases[index]), scores.squared_norm(index, beta, sums)
+        numbers = float(scores.biases[index]), scores.squared_norm(index, rows, beta, sums)
         mass, error = float(weights[rows].sum()), float(scores.weight_errors[index])
         return Evidence(rows, own_targets, bounds[rows], mass, beta, sums, *numbers, error)
 

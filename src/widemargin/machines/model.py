@@ -35,6 +35,7 @@ class Model:
     # if j comes after its own. In each pair the earlier class is the positive one.
     class_sizes: Indices | None = None
     allowance: float = 0.0  # the error that scores may have, which decides whether float32 is used
+    items: Any = None  # all the training items, if a callable kernel is to be given them as they came
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -64,6 +65,12 @@ class Model:
     def _expansion(self) -> Expansion:
         if self.kernel.name == "linear":
             return expansion_of(self.kernel, self.linear_weights, None, 0.0)
+        if self.items is not None:
+            function, items = self.kernel.function, self.items
+            picking = Kernel(
+                "callable", function=lambda rows, columns: _picked(function(rows, items), columns)
+            )
+            return expansion_of(picking, self.support, self.weights, 0.0)
         vectors = self.support if self.kernel.name == "precomputed" else self.vectors
         return expansion_of(self.kernel, vectors, self.weights, self.allowance)
 
@@ -106,3 +113,7 @@ class Model:
             return finish(expansion.sums(rows) + biases)
 
         return np.ascontiguousarray(np.concatenate(parallel_map(score, range(0, count, size), threads)))
+
+
+def _picked(values: Any, columns: Indices) -> Array:
+    return (values.toarray() if hasattr(values, "toarray") else np.asarray(values))[:, columns]

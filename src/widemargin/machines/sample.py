@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.summaries import first_twins, variance
@@ -81,6 +82,14 @@ def _running_totals(values: Floats, rank: Indices) -> Floats:
         totals[far] += totals[far - reach]
         reach *= 2
     return totals
+
+
+def without_weightless(X: Any, weights: Floats) -> Any:
+    """X with other rows standing in for those without weight, which then can't sway a centre or a scale."""
+    if weights.all() or not (isinstance(X, np.ndarray) or sparse.issparse(X)):
+        return X
+    kept, everything = np.flatnonzero(weights), np.arange(len(weights))
+    return X[np.where(weights > 0, everything, kept[everything % len(kept)])]
 
 
 def can_merge(kernel: Kernel, count: int) -> bool:

@@ -13,10 +13,10 @@ from widemargin.machines.certificate import STATUS_NAMES, Certificate
 from widemargin.machines.machine import Machine
 from widemargin.machines.model import Model
 from widemargin.machines.reductions import Posed, pose, unit_costs
-from widemargin.machines.results import SCORE_SHARE, Results, interpret
+from widemargin.machines.results import SCORE_SHARE, Results, interpret, without_overlap
 from widemargin.machines.sample import Sample
 from widemargin.machines.starts import cold_start, warm_start
-from widemargin.machines.witness import explain, refuse_clashing_twins
+from widemargin.machines.witness import explain, refuse_clashing_twins, require_separation
 from widemargin.solvers.control import Control
 from widemargin.solvers.outcome import Outcome
 from widemargin.solvers.problem import Floats, Indices, Status, Unbounded
@@ -32,7 +32,7 @@ class Fit(NamedTuple):
     found: Floats  # for each machine: ρ for ν-classification and one-class, ε for ν-regression
     evaluations: int  # kernel values computed
     found_indefinite: bool  # a supplied kernel turned out not to be positive semi-definite
-    collapsed: bool  # a ν-classifier's margin is next to nothing
+    collapsed: bool  # the margin ρ of a ν-classifier or a one-class machine is next to nothing
 
 
 def train(
@@ -81,12 +81,15 @@ def train(
         solver.portion = posed.first / machines, len(posed.batch.splits) / machines
         try:
             outcome = solver.solve(posed.batch, start)
+            if machine.is_hard:
+                require_separation(machine, posed.batch, outcome, solver)
         except Unbounded as unbounded:
-            raise explain(machine, kernel, X, unbounded) from None
+            raise explain(machine, kernel, X, sample, unbounded) from None
         if checkpoint:
             control.on_point = None
             checkpoint.save(outcome.beta)
         if machine.kind == "nu_svr":
+            outcome = without_overlap(posed, outcome, solver)
             coefficients[0] = outcome.beta.reshape(2, -1).sum(axis=0)
         else:
             coefficients[posed.lines, posed.members] = outcome.beta
@@ -110,10 +113,12 @@ def train(
         indefinite = _looks_indefinite(solver, model.support)
     if indefinite or kernel.is_indefinite:
         statuses = np.maximum(statuses, Status.STATIONARY)
+    if machine.kind == "nu_svc":  # with no margin to divide by, even an exact solution gives no scale
+        statuses = np.maximum(statuses, (results.violations > control.tol) * Status.STALLED)
     names = (STATUS_NAMES[status] for status in statuses.tolist())
     numbers = results.primals.tolist(), results.duals.tolist(), results.violations.tolist()
     certificate = Certificate.of_parts(list(map(Certificate, names, *numbers)))
-    collapsed = machine.kind == "nu_svc" and _has_collapsed(solver, sample, results.found)
+    collapsed = _has_collapsed(machine, solver, sample, results.found, certificate.status)
     return Fit(model, certificate, steps, results.found, int(evaluations.sum()), indefinite, collapsed)
 
 
@@ -150,11 +155,20 @@ def _refuse_impossible(
         refuse_clashing_twins(machine, X, sample, costs)
 
 
-def _has_collapsed(solver: Solver, sample: Sample, margins: Floats) -> bool:
+def _has_collapsed(machine: Machine, solver: Solver, sample: Sample, margins: Floats, status: str) -> bool:
     """Whether ρ is tiny beside the rows' spread in feature space, as at an enormous C."""
+    if not (machine.kind == "nu_svc" or (machine.kind == "one_class" and status == "stalled")):
+        return False
+    if status in ("max_iter", "max_time"):  # ρ is not known yet
+        return False
     block = _block(solver, _spaced(sample.rows, 64))
     spread = abs(block.diagonal().mean() - block.mean())
-    return bool(margins.min() <= 1e-3 * spread * sample.row_weights[sample.rows].mean() + 1e-90)
+    mass = machine.nu * sample.weights.sum()
+    # While no α can reach its bound, ρ shrinks in proportion to ν and the boundary stays as it is.
+    largest_alpha = min(sample.row_weights[sample.rows].mean(), mass / 2)
+    # A large spread may come from one column or one row, and says nothing against a margin well above 0.
+    slight = 1e-3 * min(1.0, spread) * largest_alpha if machine.is_classifier else 0.0
+    return bool(margins.min() <= slight + 1e-12 * spread * mass)
 
 
 def _assemble(
@@ -183,7 +197,11 @@ def _assemble(
         coefficients /= results.divisors[:, None]
     kernel, coefficients = solver.kernel, np.ascontiguousarray(coefficients)
     vectors = None if kernel.name == "precomputed" else take(solver.X, support)
-    model = Model(kernel, support, vectors, coefficients, results.biases.copy(), class_sizes, allowance)
-    if solver.centre is not None:
+    # Kernels written for scikit-learn may count on seeing all the items. Where that costs little, they do.
+    items = solver.X if isinstance(solver.X, list) and 2 * len(support) >= len(solver.X) else None
+    model = Model(
+        kernel, support, vectors, coefficients, results.biases.copy(), class_sizes, allowance, items
+    )
+    if solver.centre is not None and solver.centre.any():
         model.biases[:] -= model.linear_weights @ solver.centre
     return model

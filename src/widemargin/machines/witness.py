@@ -11,9 +11,13 @@ from widemargin.kernels.summaries import first_twins
 from widemargin.kernels.tiles import take
 from widemargin.machines.machine import Machine
 from widemargin.machines.sample import Sample
-from widemargin.solvers.problem import Floats, Indices, NotSeparableError, Unbounded
+from widemargin.solvers.conditions import Assessment, rounding_floor
+from widemargin.solvers.outcome import Outcome
+from widemargin.solvers.problem import Batch, Floats, Indices, NotSeparableError, Status, Unbounded
+from widemargin.solvers.solver import Solver
 
 _COINCIDE = 1e-12  # a distance between the means, relative to the rows' own spread
+_MOST_ROWS = 2000  # among which a witness is looked for
 
 
 def refuse_clashing_twins(machine: Machine, X: Any, sample: Sample, costs: Floats) -> None:
@@ -29,21 +33,33 @@ def refuse_clashing_twins(machine: Machine, X: Any, sample: Sample, costs: Float
         raise _error(machine, pair, np.array([-1.0, 1.0]), proven=True)
 
 
-def explain(machine: Machine, kernel: Kernel, X: Any, unbounded: Unbounded) -> NotSeparableError:
+def require_separation(machine: Machine, batch: Batch, outcome: Outcome, solver: Solver) -> None:
+    """A hard margin is no model if it stalled with rows on the wrong side, for all that float64 can tell."""
+    for index in np.flatnonzero(outcome.status == Status.STALLED).tolist():
+        problem, beta = batch.problem(index), outcome.beta[batch.span(index)]
+        violation = Assessment(*outcome.assessments[index]).violation
+        doubt = violation + rounding_floor(problem, beta, solver.gram.diagonal)
+        if not doubt < (1.0 if machine.is_classifier else 0.01 * batch.scale):
+            raise Unbounded(problem.rows, beta)
+
+
+def explain(
+    machine: Machine, kernel: Kernel, X: Any, sample: Sample, endless: Unbounded
+) -> NotSeparableError:
     """Turn the direction in which the dual has no end into the user's error."""
-    kept = np.abs(unbounded.ray) > 1e-13 * np.abs(unbounded.ray).max()
-    rows, ray = unbounded.rows[kept], unbounded.ray[kept]
-    for _ in range(2):
-        ray = _balanced(ray)
-        # Distinct rows are always independent under a radial kernel, and equal ones were looked for.
-        if kernel.is_radial and kernel.gamma > 0:
-            break
+    sizes = np.abs(endless.ray)
+    kept = np.argsort(-sizes, kind="stable")[: min(_MOST_ROWS, np.count_nonzero(sizes > 1e-13 * sizes.max()))]
+    rows, ray = endless.rows[kept], endless.ray[kept]
+    # Distinct rows are always independent under a radial kernel, and equal ones were looked for.
+    if not (kernel.is_radial and kernel.gamma > 0):
         columns = _columns(kernel, take(X, rows) if kernel.name != "precomputed" else X[np.ix_(rows, rows)])
-        sharper = _sharpened(columns, ray)
-        if np.abs(columns @ sharper).max(initial=0) <= _COINCIDE:
-            return _error(machine, rows[sharper != 0], sharper[sharper != 0], proven=True)
-        kept = np.abs(ray) > 1e-8 * np.abs(ray).max()
-        rows, ray = rows[kept], ray[kept]
+        signs, gains = np.sign(ray), np.ones(len(ray))
+        if not machine.is_classifier:
+            targets = sample.targets[sample.owners[rows]]
+            gains = signs * (targets - np.median(targets)) - machine.epsilon
+        exact = _exact_witness(columns, signs, gains)
+        if exact is not None:
+            return _error(machine, rows[exact != 0], exact[exact != 0], proven=True)
     return _error(machine, rows, _balanced(ray), proven=False)
 
 
@@ -64,15 +80,20 @@ def _columns(kernel: Kernel, vectors: Any) -> Floats:
     return columns / max(np.abs(columns).max(), 1e-300)
 
 
-def _sharpened(columns: Floats, ray: Floats) -> Floats:
-    """The ray with what is left of columns @ ray taken out, if that is a small correction."""
-    if len(ray) > 2000:
-        return ray
-    system = np.vstack([columns, ray > 0, ray < 0])
-    error = np.concatenate([columns @ ray, [0.0, 0.0]])
-    sharper = ray - np.linalg.lstsq(system, error, rcond=1e-6)[0]
-    sharper[(sharper * np.sign(ray) < 1e-12)] = 0
-    return _balanced(sharper) if np.abs(sharper - ray).max() < 1e-4 else ray
+def _exact_witness(columns: Floats, signs: Floats, gains: Floats) -> Floats | None:
+    """A β with these signs that weighs the columns to nothing, sums to 0 and gains; None if there is none."""
+    from scipy.optimize import nnls
+
+    system = np.vstack([columns * signs, signs, gains / (np.abs(gains).max() or 1.0)])
+    try:
+        sizes = nnls(system, np.eye(1, len(system), len(system) - 1)[0], maxiter=30 * len(signs))[0]
+    except RuntimeError:  # rounding made it cycle
+        return None
+    beta = signs * np.where(sizes > 1e-14 * sizes.max(), sizes, 0.0)
+    if not (beta.min() < 0 < beta.max()):
+        return None
+    beta = _balanced(beta)
+    return beta if np.abs(columns @ beta).max(initial=0) <= _COINCIDE and gains @ np.abs(beta) > 0 else None
 
 
 def _error(machine: Machine, rows: Indices, ray: Floats, proven: bool) -> NotSeparableError:

@@ -86,7 +86,7 @@ def rounding_floor(problem: Problem, beta: Floats, diagonal: Floats) -> float:
             total += abs(beta[i]) * length
             squares += (beta[i] * length) * (beta[i] * length)
             reach, target = max(reach, length), max(target, abs(problem.target[i]))
-    return ROUNDOFF * (reach * (2 * math.sqrt(squares) + total / 4) + 4 * target)
+    return ROUNDOFF * (reach * (4 * math.sqrt(squares) + total / 4) + 4 * target)
 
 
 @internal
@@ -129,6 +129,8 @@ def assess(problem: Problem, beta: Floats, residual: Floats) -> Assessment:
             bias = middle(worst_positive, worst_negative)
         else:
             bias = total / free if free else middle(top, bottom)
+        if abs(bias) < 1e-250:  # left by kernel values that stand in for 0, it would decide tied votes
+            bias = 0.0
         if group == 0:
             first_bias = bias
         for i in members:

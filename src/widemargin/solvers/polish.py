@@ -25,6 +25,18 @@ def _rebalance(problem: Problem, beta: Floats) -> None:
 
 
 @internal
+def _drop_crumbs(problem: Problem, beta: Floats, diagonal: Floats) -> None:
+    """A row that lies exactly on the margin without carrying it may be left with a β of mere rounding."""
+    total = 0.0
+    for i in range(len(beta)):
+        total += beta[i] * beta[i] * abs(diagonal[problem.rows[i]])
+    for i in range(len(beta)):
+        is_small = abs(beta[i]) < 1e-13 * (problem.upper[i] - problem.lower[i])
+        if is_small and 0 < beta[i] * beta[i] * abs(diagonal[problem.rows[i]]) < 1e-28 * total:
+            beta[i] = 0
+
+
+@internal
 def polish(
     problem: Problem,
     beta: Floats,
@@ -44,6 +56,7 @@ def polish(
     free.counts[0] = free.counts[1] = steps = zero = count - count
     limit, budget, ending = min(max_steps, STEPS_PER_MEMBER * count), _BUDGET, FINISHED + zero
     for turn in range(3):  # the second removes the rounding that the first gathered
+        _drop_crumbs(problem, beta, diagonal)
         if problem.split == count and problem.scale != OWN_MARGIN:
             _rebalance(problem, beta)
         for i in range(count):
