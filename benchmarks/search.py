@@ -26,7 +26,7 @@ CASES = [
     Case("musk2", "musk2", {}, peers=("scikit-learn", "intelex float32")),
     Case("usps", "usps", {}, peers=("scikit-learn", "intelex float32")),
     Case("magic", "magic", {}, peers=("intelex float32", "scikit-learn"), slow=True),
-    Case("abalone", "abalone", {}, peers=("scikit-learn", "intelex float32")),
+    Case("abalone", "abalone", {}, peers=("intelex float32", "scikit-learn")),
     Case("cpu_act", "cpu_act", {}, peers=("intelex float32", "scikit-learn")),
 ]
 

@@ -27,7 +27,9 @@ class Fold(NamedTuple):
     def of(cls, sample: Sample, train: Indices, test: Indices, class_weights: Floats | None = None) -> "Fold":
         """The rows may overlap or leave others unused. A training row that is named twice counts twice."""
         weights = np.bincount(sample.owners[train] + 1, sample.row_weights[train], len(sample.rows) + 1)[1:]
-        return cls(sample._replace(weights=weights), class_weights, np.asarray(test, np.int64))
+        return cls(
+            sample._replace(weights=weights.astype(np.float64)), class_weights, np.asarray(test, np.int64)
+        )
 
 
 class HeldOut(NamedTuple):
@@ -79,10 +81,10 @@ class CrossValidation:
                     sizes = np.diff(present.searchsorted(batch.offsets))
                     own.append(_Machines(sizes, batch.rows[present], beta[present], biases + posed[0].offset))
         machines, size = [_joined(own) for own in parts], 0
-        for fold, own in zip(self.folds, machines, strict=True):
-            size += len(own.rows) + len(own.biases) * len(fold.test)
+        for fold, (_, rows, _, biases) in zip(self.folds, machines, strict=True):
+            size += len(rows) + len(biases) * len(fold.test)
             if classes > 2 and machine.multi_class == "ovr":
-                own.biases[np.bincount(sample.targets, fold.sample.weights) == 0] = -np.inf
+                biases[np.bincount(sample.targets, fold.sample.weights) == 0] = -np.inf
         return Trained(machines, status, size)
 
     def scores(self, fold: int, settings: Sequence[Trained]) -> list[Floats]:

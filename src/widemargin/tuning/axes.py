@@ -20,7 +20,9 @@ _ROWS_MEASURED = 128  # for the typical distance
 
 def axes_for(search: Any, study: Study) -> dict[str, Axis]:
     shape, owner = search._kernel_shape(), type(search).__name__
-    wanted = {"C": search.Cs} | ({"epsilon": search.epsilons} if hasattr(search, "epsilons") else {})
+    wanted: dict[str, Any] = {"C": search.Cs} | (
+        {"epsilon": search.epsilons} if hasattr(search, "epsilons") else {}
+    )
     if search.sigmas is not None:
         if search.gammas is not None:
             raise InvalidParameterError("Give gammas or sigmas, not both: they are the same, as γ = 1/(2σ²).")
@@ -32,7 +34,7 @@ def axes_for(search: Any, study: Study) -> dict[str, Axis]:
 
     axes = {}
     for name, values in wanted.items():
-        if values is not None and not (isinstance(values, Integral) and 0 < int(values) <= MOST_POINTS):
+        if values is not None and not _is_count(values):
             axes[name] = Axis.given(name, values, owner)
         elif name == "sigma":
             gammas = Axis.around("gamma", _unit("gamma", study), values)
@@ -40,6 +42,10 @@ def axes_for(search: Any, study: Study) -> dict[str, Axis]:
         else:
             axes[name] = Axis.around(name, _unit(name, study), values)
     return axes
+
+
+def _is_count(values: Any) -> bool:
+    return isinstance(values, Integral) and 0 < int(values) <= MOST_POINTS
 
 
 def _unit(name: str, study: Study) -> float:
