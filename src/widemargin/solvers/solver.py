@@ -131,7 +131,9 @@ class Solver:
             start, length = self.portion
             self.control.on_progress(start + length * float(done + under_way) / len(outcome.status))
 
-    def _finish(self, batch: Batch, unfinished: Indices, outcome: Outcome, pulls: Floats | None = None) -> None:
+    def _finish(
+        self, batch: Batch, unfinished: Indices, outcome: Outcome, pulls: Floats | None = None
+    ) -> None:
         from widemargin.solvers.decomposition import Descent
         from widemargin.solvers.ledger import Ledger
 
