@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.optimize import minimize
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits, make_classification
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC as PeerSVC
@@ -95,6 +95,13 @@ def test_only_with_probability():
     assert model.probA_.size == 0
     with pytest.raises(NotFittedError, match="probability=False"):
         model.set_params(probability=True).predict_proba([[0] * 6])
+
+
+def test_running_out_of_time_is_told():
+    with pytest.warns(ConvergenceWarning) as caught:
+        model = SVC(probability=True, max_time=0).fit(*classes(2))
+    assert any("probabilities" in str(warning.message) for warning in caught)
+    assert np.isfinite(model.predict_proba([[0] * 6])).all()
 
 
 def discrete():

@@ -146,6 +146,12 @@ def test_the_default_grid_follows_the_units():
     np.testing.assert_allclose(found, (plain.C_, plain.gamma_, plain.epsilon_), rtol=0.2)
 
 
+def test_the_default_grid_follows_the_scale_of_the_weights():
+    X, y = classes()
+    plain, heavy = SVCCV().fit(X, y), SVCCV().fit(X, y, sample_weight=4.0**10)
+    assert (heavy.C_ * 4**10, heavy.best_score_) == pytest.approx((plain.C_, plain.best_score_))
+
+
 def test_the_default_grid_grows_until_the_best_point_is_inside():
     X = np.random.default_rng(0).uniform(size=(400, 1))
     search = SVRCV().fit(X, np.sin(60 * X[:, 0]) + np.random.default_rng(1).normal(size=400) / 10)

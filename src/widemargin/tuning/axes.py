@@ -56,9 +56,9 @@ def _unit(name: str, study: Study) -> float:
         return spread / 10
     if name == "gamma":
         return 2 / _typical_distance(study.X, sample, shape.name)
-    # Weights that only give proportions must not shrink the costs.
-    total = sample.weights.sum()
-    cost = spread * (total if estimator.reduction == "mean" else 1.0) * max(1.0, len(sample.rows) / total)
+    # Weights multiply the costs, and may be on any scale.
+    cost = spread / _power_of_four(sample.weights.mean())
+    cost *= sample.weights.sum() if estimator.reduction == "mean" else 1.0
     if shape.name == "linear":
         return float(cost / _typical_distance(study.X, sample, shape.name))
     if not shape.is_supplied:
@@ -66,7 +66,11 @@ def _unit(name: str, study: Study) -> float:
     rows = sample.rows[_evenly(sample.weights)]
     values = Gram(shape, study.X, 0).exact.block(rows, rows)[:, : len(rows)]
     distance = _median(values.diagonal() + values.diagonal()[:, None] - 2 * values)
-    return float(cost / 4.0 ** np.round(np.log2(distance) / 2))
+    return float(cost / _power_of_four(distance))
+
+
+def _power_of_four(value: float) -> float:
+    return float(4.0 ** np.floor(np.log2(value) / 2 + 0.4))
 
 
 def _typical_distance(X: Any, sample: Sample, kernel: str) -> float:
@@ -76,7 +80,7 @@ def _typical_distance(X: Any, sample: Sample, kernel: str) -> float:
     if not is_dense(rows):
         rows = rows[:, np.unique(rows.indices)].toarray()
     if kernel in ("poly", "sigmoid"):  # products, unlike distances, grow with an offset
-        return 2 * _median(np.einsum("ij,ij->i", rows, rows))
+        return 8 * _median(np.einsum("ij,ij->i", rows, rows))
     return _median(pdist(rows, "cityblock" if kernel == "laplacian" else "sqeuclidean"))
 
 

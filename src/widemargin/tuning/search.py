@@ -25,7 +25,8 @@ from widemargin.tuning.results import Scoreboard
 from widemargin.tuning.study import Study, scorer_for, splits_for
 from widemargin.tuning.trials import Task, Trial, run_task, tasks_for
 
-_REFIT_SHARE = 0.2  # of max_time, kept for the refit
+_REFIT_SHARE = 0.2  # of max_time, kept for the refit at least
+_REFIT_IN_FOLDS = 3.0
 
 
 class Search(KernelMachine):
@@ -76,6 +77,7 @@ class Search(KernelMachine):
 
     def _search(self, study: Study, grid: Grid, control: Control) -> Scoreboard:
         board, points, done = Scoreboard(len(study.splits)), grid.first_round(), 0.0
+        last, end = time.monotonic(), control.deadline + _REFIT_SHARE * (self.max_time or 0)
         least = min(point["C"] for point in points)
 
         def effort(point: Point) -> float:
@@ -83,7 +85,10 @@ class Search(KernelMachine):
             return min(point["C"] / least, 1e6) ** 0.25 if math.isfinite(least) else 1.0
 
         def on_point(point: Point, folds: int) -> None:
-            nonlocal done
+            nonlocal done, last
+            # The refit has more rows than a fold, and no solution to start from.
+            now = time.monotonic()
+            control.deadline, last = min(control.deadline, end - _REFIT_IN_FOLDS * (now - last) / folds), now
             done += effort(point) * folds / len(study.splits)
             if show is not None:
                 show(min(done / (1.3 if grid.can_grow else 1.0) / sum(map(effort, board.points)), 0.99))
