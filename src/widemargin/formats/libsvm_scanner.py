@@ -27,7 +27,7 @@ def _digits(text: Bytes, at: int, number: int) -> tuple[int, int]:
 
 @internal
 def _ends_word(byte: int) -> bool:
-    return byte == SPACE or byte == NEWLINE or byte == TAB or byte == HASH
+    return (byte == SPACE) | (byte == NEWLINE) | (byte == TAB) | (byte == HASH)
 
 
 @internal
