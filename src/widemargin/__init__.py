@@ -15,6 +15,12 @@ _HOMES = {
     "SVCCV": "tuning.estimators",
     "SVRCV": "tuning.estimators",
     "NotSeparableError": "solvers.problem",
+    "save": "formats.saving",
+    "load": "formats.saving",
+    "ModelFileError": "formats.archive",
+    "save_onnx": "formats.onnx",
+    "save_libsvm": "formats.libsvm_exchange",
+    "load_libsvm": "formats.libsvm_exchange",
 }
 __all__ = sorted(_HOMES)
 

@@ -99,7 +99,7 @@ def _read_array(content: bytes) -> np.ndarray:
     stream = io.BytesIO(content)
     npy.read_magic(stream)
     shape, fortran_order, dtype = npy.read_array_header_1_0(stream)
-    if fortran_order or dtype.kind not in _PLAIN_KINDS:
+    if fortran_order or dtype.kind not in _PLAIN_KINDS or len(shape) > 2:
         raise ValueError("an array is not of a plain type")
     if math.prod(shape) * dtype.itemsize != len(content) - stream.tell():
         raise ValueError("an array's shape disagrees with its size")

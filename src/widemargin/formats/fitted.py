@@ -1,0 +1,43 @@
+"""What saving and exporting both ask of a user's model."""
+
+from typing import Any
+
+import widemargin
+from widemargin.machines.certificate import Certificate
+from widemargin.machines.model import Model
+from widemargin.machines.sigmoids import Sigmoids
+from widemargin.tables.model import TableModel
+from widemargin.tables.preprocessing import Preprocessing
+
+ESTIMATORS = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "SVCCV", "SVRCV")
+
+
+def unpack(model: Any, destination: str) -> tuple[Any, Preprocessing | None]:
+    """The fitted estimator and any preprocessing, or an error that says why no file can hold `model`."""
+    estimator, preprocessing = (
+        (model.estimator, model.preprocessing) if isinstance(model, TableModel) else (model, None)
+    )
+    kind = type(estimator)
+    if kind.__name__ not in ESTIMATORS or kind is not getattr(widemargin, kind.__name__):
+        raise TypeError(
+            f"{destination} holds one of widemargin's {', '.join(ESTIMATORS)}, or a model from `widemargin "
+            f"train`, but this is a {kind.__module__}.{kind.__name__}. Pickle pipelines and subclasses."
+        )
+    if estimator._fitted_model().kernel.function is not None:
+        raise ValueError(
+            f"{destination} can't hold a callable kernel, which is code. Use kernel='precomputed'."
+        )
+    return estimator, preprocessing
+
+
+def sigmoids_of(estimator: Any) -> Sigmoids | None:
+    if not len(getattr(estimator, "probA_", ())):
+        return None
+    return Sigmoids(estimator.probA_, estimator._shift_sign * estimator.probB_)
+
+
+def install(estimator: Any, model: Model, certificate: Certificate | None) -> None:
+    """Make `model` the estimator's own. One that came from LIBSVM has no certificate."""
+    estimator._expose(model, certificate or Certificate("optimal", 0.0, 0.0, 0.0))
+    if certificate is None:
+        del estimator.certificate_

@@ -1,0 +1,68 @@
+"""A table model's preprocessing as ONNX operations."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from widemargin.formats.onnx.graph import DOUBLE, ROWS, STRING, Graph
+from widemargin.tables.cells import category_key
+from widemargin.tables.preprocessing import CategoryColumn, NumberColumn, Preprocessing
+
+_SPACE = "[\\s\u00a0\u2000-\u200a\u202f\u3000]"
+_TRUTHS = {"1": "true", "0": "false"}
+
+
+def features(graph: Graph, preprocessing: Preprocessing) -> str:
+    """Declare the inputs, and return the rows × features matrix that the estimator sees."""
+    if preprocessing.indexed:
+        columns = [column for column in preprocessing.columns if isinstance(column, NumberColumn)]
+        places = np.array([int(column.name) for column in columns])
+        places -= min(1, places[0])  # feature 1 is in column 0, unless there is a feature 0
+        matrix = graph.input("X", DOUBLE, [ROWS, int(places[-1]) + 1])
+        return graph(
+            "Div", graph("Gather", matrix, places, axis=1), [float(column.scale) for column in columns]
+        )
+    parts = []
+    for column in preprocessing.columns:
+        cells = graph.input(column.name, DOUBLE if isinstance(column, NumberColumn) else STRING, [ROWS])
+        if isinstance(column, NumberColumn):
+            parts += _number_features(graph, cells, column)
+        else:
+            parts += _category_features(graph, cells, column, preprocessing.holes)
+    return graph("Concat", *(graph("Unsqueeze", part, [1]) for part in parts), axis=1)
+
+
+def _number_features(graph: Graph, cells: str, column: NumberColumn) -> list[str]:
+    is_hole = graph("IsNaN", cells)
+    filled = graph("Where", is_hole, float(column.fill), cells)
+    scaled = graph("Div", graph("Sub", filled, float(column.centre)), float(column.scale))
+    return [scaled, graph.number(is_hole)] if column.marks_holes else [scaled]
+
+
+def _category_features(graph: Graph, cells: str, column: CategoryColumn, holes: Iterable[str]) -> list[str]:
+    def matches(patterns: Iterable[str]) -> str:
+        return graph("RegexFullMatch", cells, pattern=f"{_SPACE}*(?:{'|'.join(patterns)}){_SPACE}*")
+
+    is_hole = matches(["", *map(re.escape, holes)])
+    is_known = graph("Not", is_hole)
+    case_matters = len({category_key(level).casefold() for level in column.levels}) < len(column.levels)
+    return [
+        graph.number(graph("And", is_known, matches(_spellings(level, case_matters))) if level else is_hole)
+        for level in column.levels
+    ]
+
+
+def _spellings(level: str, case_matters: bool) -> list[str]:
+    """Patterns for the texts that `category_key` takes for this level, since ONNX can't run that function."""
+    key = category_key(level)
+    flag = "" if case_matters and len(key) <= 2 and key != "no" else "i"
+    patterns = [re.escape(level), f"(?{flag}:{f'{_SPACE}+'.join(map(re.escape, key.split()))})\\.?"]
+    if key in _TRUTHS:
+        patterns.append(f"(?i:{_TRUTHS[key]})\\.?")
+    if number := re.fullmatch(r"(-?)(\d+)(?:\.(\d+))?", key):
+        sign, whole, fraction = number.groups()
+        patterns.append(
+            (sign or r"\+?") + f"0*{whole}" + (f"[.,]{fraction}0*" if fraction else "(?:[.,]0*)?")
+        )
+    return patterns

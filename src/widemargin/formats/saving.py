@@ -1,0 +1,171 @@
+"""`save` and `load`. Released files must keep loading: docs/model-files.md fixes what they hold."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import widemargin
+from widemargin.estimators.parameters import check_parameters
+from widemargin.formats.archive import ModelFileError, read_archive, write_archive
+from widemargin.formats.atomic import PathLike
+from widemargin.formats.consistency import check_estimator, check_preprocessing
+from widemargin.formats.fitted import ESTIMATORS, install, unpack
+from widemargin.formats.libsvm_conversion import ImportedModel
+from widemargin.formats.values import Unstorable, decode, encode
+from widemargin.kernels.kernel import Kernel
+from widemargin.machines.certificate import STATUS_NAMES, Certificate
+from widemargin.machines.model import Model
+from widemargin.tables.model import TableModel
+from widemargin.tables.preprocessing import CategoryColumn, NumberColumn, Preprocessing, Target
+
+_MODEL_FIELDS = ("support", "vectors", "coefficients", "biases", "class_sizes", "allowance")
+_IMPORTED_FIELDS = ("tie_order", "laplace_scale", "density_marks")
+# These attributes follow from the model and its certificate.
+_DERIVED = {
+    "certificate_",
+    "fit_status_",
+    "gamma_",
+    "support_",
+    "intercept_",
+    "support_vectors_",
+    "dual_coef_",
+}
+_OF_THE_SEARCH = {"C_", "epsilon_", "cv_results_", "n_splits_", "timed_out_", "refit_time_"}
+_OF_THE_SEARCH |= {"best_index_", "best_params_", "best_score_"}
+_COLUMNS: dict[str, Any] = {"number": NumberColumn, "category": CategoryColumn}
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Write a fitted estimator, or a model from `widemargin train`, to a file that `load` reads.
+
+    The file is no pickle: it holds only JSON and arrays, and later releases will read it.
+    """
+    estimator, preprocessing = unpack(model, "A model file")
+    document = {
+        "estimator": _estimator_record(estimator),
+        "preprocessing": preprocessing and _preprocessing_record(preprocessing),
+    }
+    write_archive(document, path)
+
+
+def load(path: PathLike) -> Any:
+    """Read what `save` wrote. No code in the file runs. A bad or a newer file raises `ModelFileError`."""
+    document = read_archive(path)
+    try:
+        estimator = _estimator(document["estimator"])
+        if document["preprocessing"] is None:
+            return estimator
+        preprocessing = _preprocessing(document["preprocessing"])
+        check_preprocessing(preprocessing, estimator)
+        return TableModel(preprocessing, estimator)
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
+        cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+        raise ModelFileError(f"{path} is damaged: {cause}") from None
+
+
+def _encoded(values: dict[str, Any]) -> dict[str, Any]:
+    record = {}
+    for name, value in values.items():
+        try:
+            record[name] = encode(value)
+        except Unstorable as error:
+            raise ValueError(
+                f"A model file holds only data, but {name} is or contains {error}. "
+                f"Replace it by plain data first, as with model.{name} = None."
+            ) from None
+    return record
+
+
+def _decoded(record: dict[str, Any]) -> dict[str, Any]:
+    return {name: decode(value) for name, value in record.items()}
+
+
+def _is_attribute(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_") and name not in _DERIVED
+
+
+def _estimator_record(estimator: Any) -> dict[str, Any]:
+    check_parameters(estimator)
+    model, parameters = estimator._model, estimator.get_params(deep=False)
+    check_estimator(estimator, model)  # better to fail now than on loading
+    parameters.pop("checkpoint", None)  # a loaded file must not choose where a later fit writes
+    attributes = {name: value for name, value in vars(estimator).items() if _is_attribute(name)}
+    best = attributes.pop("best_estimator_", None)
+    fields = _MODEL_FIELDS + _IMPORTED_FIELDS * isinstance(model, ImportedModel)
+    certificate = getattr(estimator, "certificate_", None)
+    return {
+        "class": type(estimator).__name__,
+        "parameters": _encoded(parameters),
+        "kernel": _encoded(
+            {name: getattr(model.kernel, name) for name in ("name", "gamma", "degree", "coef0")}
+        ),
+        "model": _encoded({name: getattr(model, name) for name in fields}),
+        "certificate": certificate and _certificate_record(certificate),
+        "attributes": _encoded(attributes),
+        "best_parameters": best and _encoded(best.get_params(deep=False)),
+    }
+
+
+def _estimator(record: dict[str, Any]) -> Any:
+    if record["class"] not in ESTIMATORS:
+        raise ValueError(f"{record['class']!r} is no estimator")
+    fields, attributes = _decoded(record["model"]), _decoded(record["attributes"])
+    if set(fields) - {*_MODEL_FIELDS, *_IMPORTED_FIELDS} or not all(map(_is_attribute, attributes)):
+        raise ValueError("it names a field that no model has")
+    kernel = Kernel(**_decoded(record["kernel"]), function=None)
+    model = (ImportedModel if "tie_order" in fields else Model)(kernel, **fields)
+    certificate = None if record["certificate"] is None else _certificate(record["certificate"])
+
+    def build(kind: Any, parameters: dict[str, Any], attributes: dict[str, Any]) -> Any:
+        estimator = kind(
+            **_decoded({name: value for name, value in parameters.items() if name != "checkpoint"})
+        )
+        check_parameters(estimator)
+        vars(estimator).update(attributes)
+        check_estimator(estimator, model)
+        install(estimator, model, certificate)
+        return estimator
+
+    estimator = build(getattr(widemargin, record["class"]), record["parameters"], attributes)
+    if record["best_parameters"] is not None:
+        own = {name: value for name, value in attributes.items() if name not in _OF_THE_SEARCH}
+        estimator.best_estimator_ = build(estimator._plain, record["best_parameters"], own)
+    return estimator
+
+
+def _certificate_record(certificate: Certificate) -> dict[str, Any]:
+    """The whole, then its parts."""
+    lines = certificate, *certificate.parts
+    return {
+        "status": np.array([line.status for line in lines], np.bytes_),
+        "numbers": np.array([(line.primal, line.dual, line.kkt_violation) for line in lines]),
+    }
+
+
+def _certificate(record: dict[str, Any]) -> Certificate:
+    statuses, numbers = record["status"].astype(str).tolist(), record["numbers"]
+    if (
+        not set(statuses) <= set(STATUS_NAMES)
+        or numbers.shape != (len(statuses), 3)
+        or numbers.dtype != float
+    ):
+        raise ValueError("its certificate is malformed")
+    whole, *parts = map(Certificate, statuses, *numbers.T.tolist())
+    return replace(whole, parts=tuple(parts))
+
+
+def _preprocessing_record(preprocessing: Preprocessing) -> dict[str, Any]:
+    kinds = {kind: name for name, kind in _COLUMNS.items()}
+    return _encoded(vars(preprocessing) | {"columns": None, "target": None}) | {
+        "columns": [
+            {"kind": kinds[type(column)]} | _encoded(vars(column)) for column in preprocessing.columns
+        ],
+        "target": preprocessing.target and _encoded(vars(preprocessing.target)),
+    }
+
+
+def _preprocessing(record: dict[str, Any]) -> Preprocessing:
+    columns = tuple(_COLUMNS[column.pop("kind")](**_decoded(column)) for column in record.pop("columns"))
+    target = record.pop("target")
+    return Preprocessing(columns, None if target is None else Target(**_decoded(target)), **_decoded(record))
