@@ -21,9 +21,9 @@ from widemargin.solvers.workspace import LARGEST_BLOCK, Workspace, free_variable
 
 TRIP = 6e6  # cycles that a round trip costs
 MOST_HANDED_OVER = 16384  # variables of a narrow view that the driver solves as one block
-_GROWTH = 2  # of blocks, which makes for fewer trips
+_GROWTH = 4  # of blocks, which makes for fewer trips
 _MOVES = 500  # variables that move in a usual round
-_HEADROOM = 2  # how far over its share a worker may fill a block
+_HEADROOM = 1.25  # how far over its share a worker may fill a block
 
 
 def _in_order(parts: Sequence[Indices]) -> tuple[Indices, Indices]:
@@ -100,7 +100,7 @@ class ClusterWorkspace:
         """Each worker chooses among its own variables, and the driver among theirs."""
         if not all_free:
             most, fresh = min(LARGEST_BLOCK, _GROWTH * most), _GROWTH * fresh
-        quotas = Each(min(fresh, 16 + _HEADROOM * fresh * size // self.size) for size in self._open())
+        quotas = Each(min(fresh, 16 + int(_HEADROOM * fresh * size / self.size)) for size in self._open())
         named = self.crew.ask(part.nominate, *self._each(self.members, self.members), most, quotas, all_free)
         variables, residuals, newcomers, features, free, support = zip(*named, strict=True)
         self.free, self.support = sum(free), sum(support)
