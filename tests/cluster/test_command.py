@@ -34,14 +34,13 @@ def train(client, data, *flags):
     )
 
 
-def test_a_classifier_is_fitted_to_all_rows(client, folder, monkeypatch):
-    output, saved = folder.parent / "model.wm", []
-    monkeypatch.setitem(vars(widemargin), "save", lambda model, path: saved.append(model))
+def test_a_classifier_is_fitted_to_all_rows(client, folder):
+    output = folder.parent / "model.wm"
     result = train(
         client, folder, "-t", "kind", "--drop", "amount", "-C", "0.5,2", "--no-tune", "-o", output, "--json"
     )
     assert result.exit_code == 0, result.output
-    summary, model = json.loads(result.stdout), saved[0]
+    summary, model = json.loads(result.stdout), widemargin.load(output)
     assert (summary["rows"], summary["classes"]) == (2999, ["no", "rare", "yes"])
     assert summary["held_out"]["accuracy"] > 0.85
     frame = pd.read_parquet(folder).dropna(subset="kind")
