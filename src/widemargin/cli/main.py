@@ -7,6 +7,7 @@ import typer
 from widemargin import __version__
 from widemargin.cli.demo import demo
 from widemargin.cli.evaluate import evaluate
+from widemargin.cli.export import export
 from widemargin.cli.predict import predict
 from widemargin.cli.train import train
 
@@ -17,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in demo, train, predict, evaluate:
+for command in demo, train, predict, evaluate, export:
     app.command()(command)
 
 

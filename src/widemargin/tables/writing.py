@@ -29,7 +29,7 @@ def write_table(path: Path | None, batches: Iterable[Batch], verbatim: bool = Fa
         with TemporaryFile("w+", encoding="utf-8", newline="") as spool:  # so that an error prints no rows
             count = _write_delimited(spool, batches, ",", verbatim)
             spool.seek(0)
-            sys.stdout.buffer.writelines(spool.buffer)
+            sys.stdout.buffer.writelines(line.encode() for line in spool)
         return count
     suffixes = [suffix.lower() for suffix in path.suffixes]
     with atomic_path(path) as temporary:
