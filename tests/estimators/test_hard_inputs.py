@@ -40,7 +40,7 @@ def test_an_offset_changes_no_score(machine, kernel, store, count, settings):
     shifted[0, 1] = 0  # as a missing value is often written
     X = shifted - offsets
     model = machine(
-        kernel=kernel, gamma=0.3, tol=1e-6, **settings, **({"nu": 0.7} if machine is NuSVC else {})
+        kernel=kernel, gamma=0.3, tol=1e-6, **settings, **({"nu": 0.703} if machine in (NuSVC, NuSVR) else {})
     )
     assert_allclose(
         scores(clone(model).fit(store(shifted), y), store(shifted[1:])),

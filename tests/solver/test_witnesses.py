@@ -122,3 +122,11 @@ def test_an_indefinite_kernel_has_no_hard_margin():
     for kernel, rows in ("sigmoid", X), ("precomputed", -X @ X.T):
         with pytest.raises(ValueError, match="indefinite"):
             SVC(kernel=kernel, C=math.inf).fit(rows, y)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("store", [np.array, sparse.csr_array])
+def test_wide_rows_that_all_but_coincide(store):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(6, 30))[np.arange(20) % 6] + 1e-9 * random.normal(size=(20, 30))
+    refusal(SVC(kernel="linear", C=math.inf), store(X), random.integers(0, 2, 20), match="too thin")

@@ -32,7 +32,10 @@ def _require_probability(estimator: "Classifier") -> bool:
 
 class Classifier(ClassifierMixin, KernelMachine):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to rows X (samples × features) and labels y. A sample weight means repetition."""
+        """Fit to X of shape (n_samples, n_features) and labels of shape (n_samples,).
+
+        A precomputed X has shape (n_samples, n_samples). A sample weight means repetition.
+        """
         self._fit(X, y, sample_weight)
         return self
 
@@ -87,7 +90,11 @@ class Classifier(ClassifierMixin, KernelMachine):
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> Floats:
-        """Scores: one a row for two classes, positive for `classes_[1]`; else one a class, or a pair if "ovo"."""
+        """Scores, of shape (n_samples,) for two classes, where positive means `classes_[1]`.
+
+        With k classes the shape is (n_samples, k), or (n_samples, k(k − 1)/2) if `decision_function_shape`
+        is "ovo", where positive means the pair's earlier class.
+        """
         model, X = self._fitted_model(), self._new_rows(X)
         if len(self.classes_) == 2:
             return model.scores(X, self.n_jobs)[:, 0]
@@ -121,7 +128,35 @@ class Classifier(ClassifierMixin, KernelMachine):
 class SVC(Classifier):
     """Support vector classification with a soft margin, or a hard one at `C=float("inf")`.
 
-    It takes scikit-learn's parameters and gives its attributes. docs/api.md lists them, and those it adds.
+    It takes scikit-learn's parameters and gives its attributes. docs/api.md lists them all. With k classes
+    there are n_machines = k(k − 1)/2 machines, or k if `multi_class="ovr"`; two classes need one.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The cost of a unit of slack. Infinity allows none, and may raise `NotSeparableError`.
+    kernel : {"rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed"} or callable, default="rbf"
+    gamma : "scale", "auto" or float, default="scale"
+        The kernel's coefficient. An RBF kernel may be given by its width `sigma` instead.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on each class's cost.
+    probability : bool, default=False
+        Whether to fit the sigmoids that `predict_proba` needs.
+    tol : float, default=1e-3
+        The KKT violation that counts as optimal. Up to 700 distinct rows are solved exactly, whatever it is.
+
+    Attributes
+    ----------
+    classes_, n_support_ : ndarray of shape (k,)
+        The labels in order, and how many support vectors each has.
+    support_ : ndarray of shape (n_vectors,)
+        The support vectors' rows in X, grouped by class.
+    support_vectors_ : ndarray or sparse matrix of shape (n_vectors, n_features)
+    dual_coef_ : ndarray or sparse matrix of shape (k − 1, n_vectors), or (k, n_vectors) if "ovr"
+    intercept_ : ndarray of shape (n_machines,)
+    coef_ : ndarray or sparse matrix of shape (n_machines, n_features), for the linear kernel
+    certificate_ : Certificate
+        The status, both objectives and the KKT violation.
 
     Examples
     --------
@@ -163,9 +198,23 @@ class SVC(Classifier):
 
 
 class NuSVC(Classifier):
-    """Classification where `nu` bounds the share of margin errors from above, and of support vectors from below.
+    """Classification with `nu` in the place of `C`. In everything else it is like `SVC`.
 
-    `rho_` is the margin found, one for each machine if there are many: the model is `SVC(C=1 / rho_)`.
+    Parameters
+    ----------
+    nu : float in (0, 1], default=0.5
+        At most this share of the rows falls short of the margin, and at least this share are support vectors.
+        It can't exceed twice the smaller class's share of any pair.
+
+    Attributes
+    ----------
+    rho_ : float, or ndarray of shape (n_machines,) for more than two classes
+        The margin found. The machine is `SVC(C=1 / rho_)`.
+
+    Examples
+    --------
+    >>> round(NuSVC(kernel="linear", nu=0.25).fit([[0], [1], [3], [4]], [0, 0, 1, 1]).rho_, 9)
+    1.0
     """
 
     _kind = "nu_svc"

@@ -15,7 +15,23 @@ from widemargin.solvers.problem import Floats, Indices
 
 
 class OneClassSVM(OutlierMixin, KernelMachine):
-    """Novelty detection. At most the share `nu` of the training rows falls outside the region it learns."""
+    """Novelty detection. Its kernel and the shapes of its attributes are like those of `SVR`.
+
+    Parameters
+    ----------
+    nu : float in (0, 1], default=0.5
+        At most this share of the training rows falls outside the region that it learns.
+
+    Attributes
+    ----------
+    rho_ : float
+        The threshold on Σ βk(vector, x). `offset_` holds it with shape (1,), and `intercept_` its negative.
+
+    Examples
+    --------
+    >>> OneClassSVM(nu=0.1).fit([[0], [1], [2]]).predict([[1], [9]])
+    array([ 1, -1])
+    """
 
     _kind = "one_class"
 
@@ -42,7 +58,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         self._remember(locals())
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to rows X (samples × features). y is ignored. A sample weight means repetition."""
+        """Fit to X of shape (n_samples, n_features). y is ignored. A sample weight means repetition."""
         self._fit(X, y, sample_weight)
         return self
 
@@ -55,7 +71,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> Floats:
-        """Each row's score: 0 or more for an inlier."""
+        """Scores of shape (n_samples,): 0 or more for an inlier."""
         return self._scores(X)[:, 0]
 
     @lazy_on_dask

@@ -16,20 +16,39 @@ from widemargin.solvers.problem import Floats
 
 class Regressor(RegressorMixin, KernelMachine):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to rows X (samples × features) and targets y. A sample weight means repetition."""
+        """Fit to X of shape (n_samples, n_features) and y of shape (n_samples,). Weights mean repetition."""
         self._fit(X, y, sample_weight)
         return self
 
     @lazy_on_dask
     def predict(self, X: Any) -> Floats:
-        """Each row's predicted target."""
+        """The predicted targets, of shape (n_samples,)."""
         return self._scores(X)[:, 0]
 
 
 class SVR(Regressor):
     """Regression that ignores errors within `epsilon`. At `C=float("inf")` no larger error is allowed.
 
-    It takes scikit-learn's parameters and gives its attributes. docs/api.md lists them, and those it adds.
+    It takes scikit-learn's parameters and gives its attributes. docs/api.md lists them all, and `SVC`
+    describes those of the kernel.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The cost of a unit of error beyond the tube. Infinity may raise `NotSeparableError`.
+    epsilon : float, default=0.1
+        The tube's half-width, in the units of the targets.
+    tol : float, default=1e-3
+        The KKT violation that counts as optimal, times the targets' standard deviation if that is under 1.
+
+    Attributes
+    ----------
+    support_ : ndarray of shape (n_vectors,)
+    support_vectors_ : ndarray or sparse matrix of shape (n_vectors, n_features)
+    dual_coef_ : ndarray or sparse matrix of shape (1, n_vectors)
+    intercept_ : ndarray of shape (1,)
+    coef_ : ndarray or sparse matrix of shape (1, n_features), for the linear kernel
+    certificate_ : Certificate
 
     Examples
     --------
@@ -65,7 +84,23 @@ class SVR(Regressor):
 
 
 class NuSVR(Regressor):
-    """Regression that finds the tube's width, `epsilon_`, such that at most the share `nu` lies outside."""
+    """Regression that finds its tube's width. In everything else it is like `SVR`, with a finite `C`.
+
+    Parameters
+    ----------
+    nu : float in (0, 1], default=0.5
+        At most this share of the rows lies outside the tube.
+
+    Attributes
+    ----------
+    epsilon_ : float
+        The half-width found. The machine is `SVR(epsilon=epsilon_)`.
+
+    Examples
+    --------
+    >>> round(NuSVR(kernel="linear").fit([[0], [1], [2]], [0, 2, 4]).epsilon_, 9)
+    0.5
+    """
 
     _kind = "nu_svr"
 

@@ -8,15 +8,17 @@ import math
 
 import numpy as np
 
+from widemargin.solvers.conditions import ROUNDOFF
 from widemargin.solvers.linear.directions import Directions
 from widemargin.solvers.linear.smoothed import Active, Progress, line_search, load, move, shrink, stiffen
 from widemargin.solvers.linear.task import Point, Task, exact_sum
 from widemargin.solvers.linear.witness import refute
-from widemargin.solvers.problem import Floats, Indices, Status
+from widemargin.solvers.problem import Floats, Indices, Status, Unbounded
 
 MOST_ROUNDS, MOST_PHASES, MOST_STEPS = 20, 100, 300
 MOST_REFINEMENTS = 3  # rounds that fail through rounding alone
 WARM_GAP = 0.3  # a start with a larger gap is worth less than a sketch
+HOPELESS = 1e4  # rounding in the scores, in margins, at which a hard margin is too thin to go on with
 GOLDEN = (math.sqrt(5) - 1) / 2
 
 # These only set the pace, and little depends on their exact values.
@@ -144,6 +146,9 @@ class Newton:
         """Start the next phase. Returns how far a typical score moved in the last."""
         if self.has_endless:
             refute(self.task, self.active.variables, self.active.beta - self.active.anchor)
+            if ROUNDOFF * self.task.row_norm * np.abs(self.active.beta).sum() > HOPELESS * self.problem.scale:
+                self._store()
+                raise Unbounded(self.problem.rows, self.beta)
         self.stiffness *= growth
         return stiffen(self.data, self.active, growth, anchored, self.jolt)
 
