@@ -22,6 +22,7 @@ SUITES = [
     "tiny",
     "cores",
     "cluster",
+    "commands",
     "startup",
     "memory",
 ]

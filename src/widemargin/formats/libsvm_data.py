@@ -139,9 +139,19 @@ def with_width(rows: csr_array, width: int) -> csr_array:
     return csr_array((rows.data, rows.indices, rows.indptr), shape=(rows.shape[0], width))
 
 
+def used_features(rows: csr_array) -> NDArray[np.int64]:
+    """The ascending indices that have an entry. There is always one, so that no matrix is without columns."""
+    is_narrow = rows.shape[1] <= rows.nnz
+    features = np.flatnonzero(np.bincount(rows.indices)) if is_narrow else np.unique(rows.indices)
+    return features.astype(np.int64) if len(features) else np.zeros(1, np.int64)
+
+
 def select_features(rows: csr_array, features: NDArray[np.integer]) -> csr_array:
     """The columns at the ascending `features`. Unlike indexing, it costs nothing for a huge width."""
-    places = np.searchsorted(features, rows.indices).astype(np.int32)
+    if rows.shape[1] <= rows.nnz:
+        places = np.searchsorted(features, np.arange(rows.shape[1])).astype(np.int32)[rows.indices]
+    else:
+        places = np.searchsorted(features, rows.indices).astype(np.int32)
     kept = np.append(features, -1)[places] == rows.indices
     ends = np.append(0, np.cumsum(kept))[rows.indptr].astype(rows.indptr.dtype)
     return csr_array((rows.data[kept], places[kept], ends), shape=(rows.shape[0], len(features)))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from widemargin.formats.atomic import PathLike, atomic_path
-from widemargin.formats.libsvm_data import LibsvmFormatError, open_text, select_features
+from widemargin.formats.libsvm_data import LibsvmFormatError, open_text, select_features, used_features
 from widemargin.formats.libsvm_scanner import LARGEST_INDEX, Floats
 
 _BLOCK_ENTRIES = 1 << 18
@@ -37,11 +37,9 @@ class Ranges:
         cls, rows: csr_array, targets: Floats, limits: Interval, target_limits: Interval | None = None
     ) -> "Ranges":
         """The ranges of the features that vary. An absent entry counts as 0."""
-        features = np.unique(rows.indices).astype(np.int64)
-        minimum = maximum = np.zeros(0)
-        if len(features):
-            columns = select_features(rows, features).tocsc()
-            minimum, maximum = columns.min(axis=0).toarray().ravel(), columns.max(axis=0).toarray().ravel()
+        features = used_features(rows)
+        columns = select_features(rows, features).tocsc()
+        minimum, maximum = columns.min(axis=0).toarray().ravel(), columns.max(axis=0).toarray().ravel()
         varies = minimum < maximum
         target_range = Interval(targets.min(), targets.max()) if target_limits else None
         return cls(limits, features[varies], minimum[varies], maximum[varies], target_limits, target_range)

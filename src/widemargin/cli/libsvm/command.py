@@ -77,7 +77,9 @@ def blaming(phrase: str, path: str) -> Iterator[None]:
         raise Refusal(f"{phrase} {path}: {error.strerror}") from None
     except ValueError as error:
         if hasattr(error, "line"):
-            raise Refusal(f"{error} (in {path})") from None
+            raise Refusal(
+                f"{phrase} {path}: {error}" if "model" in phrase else f"{error} (in {path})"
+            ) from None
         raise
 
 

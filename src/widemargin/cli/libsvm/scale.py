@@ -65,3 +65,7 @@ def scale(arguments: list[str]) -> None:
 
 def main() -> None:
     run_process(scale, USAGE)
+
+
+if __name__ == "__main__":
+    main()
