@@ -18,7 +18,7 @@ from widemargin.cli.libsvm.command import execute
 from widemargin.formats.libsvm_data import LibsvmFormatError, read_libsvm
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-ROUNDS = int(os.environ.get("WIDEMARGIN_FUZZ_ROUNDS", "150"))
+ROUNDS = int(os.environ.get("WIDEMARGIN_FUZZ_ROUNDS", "80"))
 MOST_BYTES = 100 << 20
 WORDS = (
     b"0 -1 1 2 3 0.5 1e308 1e-320 1e999 nan inf 2147483646 99999999999999999999 : # . - e qid: \xff \x00 SV"

@@ -17,7 +17,7 @@ from widemargin.tables.preprocessing import NumberColumn, Preprocessing, Target
 def libsvm_predicts(theirs, rows, flags=""):
     dump_svmlight_file(rows, np.zeros(rows.shape[0]), "rows", zero_based=False)
     theirs(f"predict {flags} rows model out")
-    return np.loadtxt("out", skiprows=bool(flags))
+    return np.loadtxt("out", skiprows=1 if flags else 0)
 
 
 def assert_same_probabilities(theirs, model, rows):
