@@ -100,7 +100,27 @@ def test_a_problem_beyond_float64_ends_at_once(X, settings):
         assert_optimal(model, X, y)
 
 
-@pytest.mark.parametrize("C", [1e6, 1e10])
+@on_every_path
+@pytest.mark.parametrize("machine", [SVC, SVR])
+@pytest.mark.parametrize(("C", "factor"), [(1e15, 1), (1e10, 1e4), (1, 1e30), (1e300, 1)])
+def test_a_cost_beyond_float64_still_gives_the_right_line(machine, C, factor, count, settings):
+    X, y = problem_for(machine, count + 1)
+    with pytest.warns(ConvergenceWarning, match="stalled"):
+        model = machine(kernel="linear", C=C, **settings).fit(X * factor, y)
+    expected = scores(machine(kernel="linear", C=1e6).fit(X, y), X)
+    assert_allclose(scores(model, X * factor), expected, atol=0.02)
+
+
+@on_every_path
+@pytest.mark.parametrize("C", [1e12, 1e30])
+def test_nu_regression_at_a_vast_cost_interpolates(C, count, settings):
+    X, y = problem_for(NuSVR, count, features=12)
+    model = NuSVR(C=C, **settings).fit(X, y)
+    assert_optimal(model, X, y)
+    assert model.epsilon_ == 0
+
+
+@pytest.mark.parametrize("C", [1e6, 1e10, 1e12])
 def test_xor_at_a_large_cost_has_no_direction(C):
     model = SVC(kernel="linear", C=C).fit(SQUARE, XOR)
     assert model.certificate_.status == "optimal" and model.n_iter_[0] < 200

@@ -61,7 +61,7 @@ def examine(machine: Machine, evidence: Evidence, found: float | None) -> Audit:
         primal += budget * epsilon
     else:
         dual -= epsilon * alpha.sum()
-    smallest = float(functional[has_weight].min())
+    smallest = float(functional[has_weight].min(initial=np.inf))
     if machine.is_classifier:
         rescaled = squared_norm / (2 * smallest**2) if smallest > 0 else math.inf
         primal = rescaled if is_hard.any() else min(primal, rescaled)
@@ -84,7 +84,7 @@ def examine(machine: Machine, evidence: Evidence, found: float | None) -> Audit:
         complementary_slackness=float(max(product.max() for product in products)),
         margin=1 / length if length else math.inf,
         min_functional_margin=smallest,
-        min_geometric_margin=float(geometric[has_weight].min()),
+        min_geometric_margin=float(geometric[has_weight].min(initial=np.inf)),
         rows=rows,
         alpha=alpha,
         slack=slack,

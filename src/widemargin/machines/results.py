@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.kernels.expansion import MOST_IN_FLOAT64
+from widemargin.machines.large_costs import overlaps
 from widemargin.machines.machine import Machine
 from widemargin.machines.reductions import Posed
-from widemargin.machines.starts import made_feasible
 from widemargin.solvers.conditions import Assessment, assess, rounding_floor
 from widemargin.solvers.outcome import Outcome
-from widemargin.solvers.problem import Batch, Floats, Problem, Status
+from widemargin.solvers.problem import Floats, Problem
 from widemargin.solvers.solver import Solver
 
 SCORE_SHARE = 0.1  # of the tolerance, for the rounding of predicted scores
@@ -60,7 +60,7 @@ def _nu_classes(problem: Problem, beta: Floats, residual: Floats, found: Assessm
 def _nu_tube(problem: Problem, beta: Floats, residual: Floats, found: Assessment, solver: Solver) -> Line:
     """The solution is that of ε-regression at the ε found, whose price joins the objectives."""
     count = problem.split
-    epsilon = 0.0 if _overlaps(beta) else max(0.0, (found.bias - found.second_bias) / 2)
+    epsilon = 0.0 if overlaps(beta) else max(0.0, (found.bias - found.second_bias) / 2)
     net, halves = beta[:count] + beta[count:], residual.reshape(2, count)
     # A row's two variables share one residual. Only that of the one nearer the tube was recomputed.
     shared = np.where(halves[0] >= (found.bias + found.second_bias) / 2, *halves)
@@ -69,32 +69,6 @@ def _nu_tube(problem: Problem, beta: Floats, residual: Floats, found: Assessment
     judged = assess(tube, net, shared)
     primal, dual = judged.primal + epsilon * np.abs(beta).sum(), judged.dual + epsilon * np.abs(net).sum()
     return judged.bias, 1.0, epsilon, judged.violation, primal, dual
-
-
-def _overlaps(beta: Floats) -> bool:
-    """Whether some row has both an α and an α*. Then ‖β‖₁ is under its limit, and ε is 0."""
-    return bool(np.minimum(*np.abs(beta).reshape(2, -1)).sum() > 1e-12 * np.abs(beta).sum())
-
-
-def without_overlap(posed: Posed, outcome: Outcome, solver: Solver) -> Outcome:
-    """At a large C, α − α* cancels most of β's digits. Regression at ε = 0 gets them back."""
-    batch, count = posed.batch, len(outcome.beta) // 2
-    wants_digits = outcome.status[0] == Status.STALLED or (
-        solver.is_small and outcome.status[0] == Status.OPTIMAL
-    )
-    if not (wants_digits and _overlaps(outcome.beta)):
-        return outcome
-    variables = batch.rows[:count], batch.target[:count], batch.lower[count:], batch.upper[:count]
-    tube = Batch(batch.offsets // 2, *variables, 0.0, batch.splits, batch.scale)
-    start = made_feasible(posed._replace(batch=tube, totals=None), outcome.beta.reshape(2, -1).sum(axis=0))
-    plain = solver.solve(tube, start)
-    if plain.status[0] > outcome.status[0] or np.abs(plain.beta).sum() > np.abs(outcome.beta).sum():
-        return outcome
-    halves = np.concatenate([np.maximum(plain.beta, 0.0), np.minimum(plain.beta, 0.0)])
-    steps, evaluations = outcome.steps + plain.steps, outcome.evaluations + plain.evaluations
-    return plain._replace(
-        beta=halves, residual=np.tile(plain.residual, 2), steps=steps, evaluations=evaluations
-    )
 
 
 def _one_class(problem: Problem, beta: Floats, residual: Floats, found: Assessment, solver: Solver) -> Line:

@@ -10,13 +10,14 @@ from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import frozen
 from widemargin.kernels.tiles import take
 from widemargin.machines.certificate import STATUS_NAMES, Certificate
+from widemargin.machines.large_costs import solve_at_any_cost
 from widemargin.machines.machine import Machine
 from widemargin.machines.model import Model
 from widemargin.machines.reductions import Posed, pose, unit_costs
-from widemargin.machines.results import SCORE_SHARE, Results, interpret, without_overlap
+from widemargin.machines.results import SCORE_SHARE, Results, interpret
 from widemargin.machines.sample import Sample
 from widemargin.machines.starts import cold_start, warm_start
-from widemargin.machines.witness import explain, refuse_clashing_twins, require_separation
+from widemargin.machines.witness import explain, refuse_clashing_twins
 from widemargin.solvers.control import Control
 from widemargin.solvers.outcome import Outcome
 from widemargin.solvers.problem import Floats, Indices, Status, Unbounded
@@ -80,16 +81,13 @@ def train(
             start, control.on_point = checkpoint.resume(posed, start), checkpoint.offer
         solver.portion = posed.first / machines, len(posed.batch.splits) / machines
         try:
-            outcome = solver.solve(posed.batch, start)
-            if machine.is_hard:
-                require_separation(machine, posed.batch, outcome, solver)
+            outcome = solve_at_any_cost(machine, posed, start, solver)
         except Unbounded as unbounded:
             raise explain(machine, kernel, X, sample, unbounded) from None
         if checkpoint:
             control.on_point = None
             checkpoint.save(outcome.beta)
         if machine.kind == "nu_svr":
-            outcome = without_overlap(posed, outcome, solver)
             coefficients[0] = outcome.beta.reshape(2, -1).sum(axis=0)
         else:
             coefficients[posed.lines, posed.members] = outcome.beta

@@ -33,14 +33,17 @@ def refuse_clashing_twins(machine: Machine, X: Any, sample: Sample, costs: Float
         raise _error(machine, pair, np.array([-1.0, 1.0]), proven=True)
 
 
+def is_lost(batch: Batch, outcome: Outcome, index: int, solver: Solver, share: float) -> bool:
+    """Whether a problem's scores may be off by this share of its scale, for all that float64 can tell."""
+    floor = rounding_floor(batch.problem(index), outcome.beta[batch.span(index)], solver.gram.diagonal)
+    return not Assessment(*outcome.assessments[index]).violation + floor < share * batch.scale
+
+
 def require_separation(machine: Machine, batch: Batch, outcome: Outcome, solver: Solver) -> None:
-    """A hard margin is no model if it stalled with rows on the wrong side, for all that float64 can tell."""
+    """A hard margin is no model if it stalled with rows on the wrong side, or well outside the tube."""
     for index in np.flatnonzero(outcome.status == Status.STALLED).tolist():
-        problem, beta = batch.problem(index), outcome.beta[batch.span(index)]
-        violation = Assessment(*outcome.assessments[index]).violation
-        doubt = violation + rounding_floor(problem, beta, solver.gram.diagonal)
-        if not doubt < (1.0 if machine.is_classifier else 0.01 * batch.scale):
-            raise Unbounded(problem.rows, beta)
+        if is_lost(batch, outcome, index, solver, 1.0 if machine.is_classifier else 0.01):
+            raise Unbounded(batch.rows[batch.span(index)], outcome.beta[batch.span(index)])
 
 
 def explain(
