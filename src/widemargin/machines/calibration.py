@@ -26,8 +26,10 @@ from widemargin.solvers.solver import Solver
 # A sigmoid's two numbers average over all the held-out scores, so those needn't be as exact as a model's.
 _TOLERANCE = 0.1
 _SOFT_MARGIN = Machine("c_svc")
+# A fold loses a fifth of the support vectors, which hurts a held-out score more than its own absence does.
+_SHIFT_KEPT = 0.9
 _CLEAR = 1.01  # a margin that no support vector reaches
-_PLENTY = 2000  # support vectors in each problem, from which three of the folds give scores enough
+_PLENTY = 2000  # support vectors in each problem, from which some of the folds give scores enough
 
 
 class Calibration:
@@ -62,7 +64,8 @@ class Calibration:
         offsets, limits = near.searchsorted(batch.offsets), limits[near]
         bounds, sizes = (np.minimum(limits, 0), np.maximum(limits, 0)), offsets[1:] - offsets[:-1]
         narrowed = Batch(offsets, batch.rows[near], labels[near], *bounds, 0.0, sizes, 1.0)
-        folds = 3 if fewest > _PLENTY else FOLDS
+        # A linear machine has fewer degrees of freedom, and its solver gains less from a start.
+        folds = FOLDS if fewest <= _PLENTY else 2 if self.solver.kernel.name == "linear" else 3
         scores[near], shares = self._held_out(narrowed, posed.members[near], beta[near], scores[near], folds)
         # Weights that only give proportions must not make the sample look smaller than it is.
         weights = self.sample.weights
@@ -90,7 +93,8 @@ class Calibration:
                 return own, 1.0
             scores += (solved.scores * scored[group]).sum(axis=0)
         shares = scored.sum(axis=0)
-        return np.divide(scores, shares, out=own, where=shares > 0), shares * (FOLDS / folds) + is_clear
+        shifts = np.divide(scores - own * shares, shares, out=np.zeros(len(own)), where=shares > 0)
+        return own + _SHIFT_KEPT * shifts, shares * (FOLDS / folds) + is_clear
 
 
 @compiled

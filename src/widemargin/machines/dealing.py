@@ -36,7 +36,9 @@ def projections(X: Any, seed: int = 0) -> Floats:
     """Each row's place along an arbitrary line."""
     if is_dense(X):
         return np.einsum("ij,j->i", X, _scattered(np.arange(X.shape[1]), seed))
-    return row_sums(X.indptr, X.data * _scattered(X.indices, seed))
+    is_wide = X.shape[1] > X.nnz
+    along = _scattered(X.indices, seed) if is_wide else _scattered(np.arange(X.shape[1]), seed)[X.indices]
+    return row_sums(X.indptr, X.data * along)
 
 
 def _scattered(places: Indices, seed: int) -> Floats:
