@@ -52,8 +52,8 @@ class Search(KernelMachine):
             self._conclude(board)
             self._refit(study, sample_weight, time.monotonic() - began)
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
         return self
 
@@ -161,7 +161,7 @@ class Search(KernelMachine):
     def _become(self, model: Any) -> None:
         """Take on a fitted plain estimator's attributes."""
         parameters = inspect.signature(self._plain).parameters
-        vars(self).update({name: value for name, value in vars(model).items() if name not in parameters})
+        self.__dict__.update({name: value for name, value in vars(model).items() if name not in parameters})
         self.best_estimator_, self.C_ = model, model.C
         if hasattr(model, "epsilon"):
             self.epsilon_ = model.epsilon
