@@ -36,7 +36,7 @@ class KernelMachine(BaseEstimator):
 
     def _remember(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()`."""
-        vars(self).update(
+        self.__dict__.update(
             {name: value for name, value in arguments.items() if name not in ("self", "__class__")}
         )
 
@@ -68,8 +68,8 @@ class KernelMachine(BaseEstimator):
             with progress_bar(f"Fitting {type(self).__name__}", bool(self.verbose)) as control.on_progress:
                 fit = self._train(kernel, X, sample, control, class_weights, earlier)
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
         finally:
             held.close()
@@ -106,7 +106,7 @@ class KernelMachine(BaseEstimator):
     def _training_rows(self, X: Any) -> Any:
         if callable(self.kernel):
             for name in ("n_features_in_", "feature_names_in_"):
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
             return inputs.items(self, X, reset=True)
         if self.kernel != "precomputed":
             return inputs.features(self, X, reset=True)

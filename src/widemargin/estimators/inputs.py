@@ -34,7 +34,7 @@ def features(estimator: Any, X: Any, reset: bool, check_finite: bool = True) -> 
     """X as a C-contiguous float64 array or a canonical float64 CSR array. The input is never changed."""
     named = "feature_names_in_" in vars(estimator)
     if _is_plain(X, 2) and not named and (reset or X.shape[1] == estimator.n_features_in_):
-        matrix = np.require(X, np.float64, "CA")
+        matrix = np.require(X, np.float64, ["C", "A"])
         if not check_finite or _is_finite(matrix):
             if reset:
                 estimator.n_features_in_ = X.shape[1]
@@ -49,7 +49,7 @@ def features(estimator: Any, X: Any, reset: bool, check_finite: bool = True) -> 
         ):
             return X
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
-    return canonical(X) if sparse.issparse(X) else np.require(X, np.float64, "CAE")
+    return canonical(X) if sparse.issparse(X) else np.require(X, np.float64, ["C", "A", "E"])
 
 
 def canonical(X: Any) -> Any:
@@ -65,7 +65,7 @@ def canonical(X: Any) -> Any:
         X = X.copy()
         X.sum_duplicates()
         X.eliminate_zeros()
-    X.data = np.require(X.data, np.float64, "CA")
+    X.data = np.require(X.data, np.float64, ["C", "A"])
     X.indices = np.ascontiguousarray(X.indices)
     return X
 
@@ -143,7 +143,7 @@ def sample_weights(given: Any, count: int) -> Floats | None:
     return weights
 
 
-def class_weights(given: Any, classes: Any, totals: Floats, labels: Any) -> Floats:
+def class_weights(given: Any, classes: Any, totals: Any, labels: Any) -> Floats:
     """A factor for each class. `totals` are the classes' sample weights, and `labels` is y."""
     if given is None:
         return np.ones(len(classes))

@@ -70,7 +70,7 @@ RULES: dict[str, Rule] = {
         "None, 'balanced' or a dict from labels to weights",
     ),
     "verbose": (
-        lambda value: isinstance(value, Integral | np.bool_) and value >= 0,
+        lambda value: (_is_integer(value) or _BOOLEAN[0](value)) and value >= 0,
         "True, False or a level",
     ),
     "max_iter": (lambda value: _is_integer(value) and value >= -1, "an integer, or -1 for no limit"),

@@ -67,6 +67,7 @@ class Model:
             return expansion_of(self.kernel, self.linear_weights, None, 0.0)
         if self.items is not None:
             function, items = self.kernel.function, self.items
+            assert function is not None
             picking = Kernel(
                 "callable", function=lambda rows, columns: _picked(function(rows, items), columns)
             )

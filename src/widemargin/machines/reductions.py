@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -136,7 +136,7 @@ def _pose_classes(
         batch = Batch(offsets, rows, labels, lower, upper, 0.0, offsets[1:] - offsets[:-1], 1.0)
         return Posed(batch, first, members, lines, None)
 
-    def total(values: Floats) -> Floats:
+    def total(values: Any) -> Floats:
         return np.add.reduceat(values, offsets[:-1])
 
     mass = total(sample.weights[members])

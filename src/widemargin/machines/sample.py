@@ -25,6 +25,7 @@ class Sample(NamedTuple):
         count = len(targets)
         row_weights = np.ones(count) if weights is None else weights
         rows = np.arange(count) if weights is None else np.flatnonzero(weights)
+        totals: Any
         members, firsts, totals = np.arange(len(rows)), rows, row_weights
         if len(rows) < count:
             targets, totals = targets[rows], totals[rows]
@@ -55,7 +56,7 @@ class Sample(NamedTuple):
 
         Equal rows are filled to their bounds one after another, which makes the fewest support vectors.
         """
-        active = coefficients.any(axis=0)
+        active: Any = coefficients.any(axis=0)
         if len(self.rows) == len(self.owners):
             support = np.flatnonzero(active)
             return support, coefficients[:, support]

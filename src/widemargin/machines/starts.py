@@ -1,11 +1,14 @@
 """Feasible points to start from: from nothing, or from an earlier model."""
 
+import math
+
 import numpy as np
 
 from widemargin.machines.model import Model
 from widemargin.machines.reductions import Posed
 from widemargin.machines.sample import Sample
-from widemargin.solvers.problem import Floats
+from widemargin.runtime.compiling import compiled, internal
+from widemargin.solvers.problem import Floats, Indices
 
 
 def cold_start(posed: Posed) -> Floats:
@@ -31,12 +34,11 @@ def made_feasible(posed: Posed, guess: Floats) -> Floats:
     """A point near `guess`, and like it in shape, that keeps the bounds and the sums."""
     batch = posed.batch
     beta = np.where(guess > 0, batch.upper > 0, batch.lower < 0) * guess
-    edges = np.union1d(batch.offsets, batch.offsets[:-1] + batch.splits).tolist()
-    for group, span in enumerate(map(slice, edges, edges[1:])):
+    if posed.totals is not None:
+        _fill_all(batch.offsets, batch.splits, beta, batch.upper + batch.lower, posed.totals)
+        return beta
+    for span in map(batch.span, range(len(batch.splits))):
         values = beta[span]
-        if posed.totals is not None:
-            _fill(values, batch.upper[span] + batch.lower[span], posed.totals[group])
-            continue
         limits = np.where(values > 0, batch.upper[span], batch.lower[span])
         present = values != 0
         values *= min(1.0, (limits[present] / values[present]).min(initial=1.0))
@@ -49,20 +51,35 @@ def made_feasible(posed: Posed, guess: Floats) -> Floats:
     return beta
 
 
+@compiled
+def _fill_all(offsets: Indices, splits: Indices, beta: Floats, limits: Floats, totals: Floats) -> None:
+    sums = len(totals) // len(splits)
+    for index in range(len(totals)):
+        problem = index // sums
+        middle = offsets[problem] + splits[problem]
+        begin, end = (middle, offsets[problem + 1]) if index % sums else (offsets[problem], middle)
+        _fill(beta[begin:end], limits[begin:end], totals[index])
+
+
+@internal
 def _fill(values: Floats, limits: Floats, total: float) -> None:
     """Bring values of one sign to their total: by scaling, then by filling up one after another."""
-    if values.any():
-        values *= total / values.sum()
-    sizes, limits, total, sign = np.abs(values), np.abs(limits), abs(total), np.sign(total)
-    sizes = np.where(sizes >= limits * (1 - 1e-13), limits, sizes)
-    missing = total - sizes.sum()
-    if missing > 1e-13 * total:
-        # Scattered rows, since the first rows of a sorted file say little about the rest.
-        order = np.argsort(np.arange(len(sizes)) * 0.6180339887498949 % 1 - (sizes > 0))
-        room = (limits - sizes)[order]
-        full = int(np.searchsorted(room.cumsum(), missing * (1 + 1e-13), side="right"))
-        sizes[order[:full]] = limits[order[:full]]
-        missing = total - sizes.sum()
-        if full < len(order) and missing > 1e-13 * total:
-            sizes[order[full]] += min(missing, room[full])
-    values[:] = sizes * sign
+    count, present, missing, crumb = len(values), 0.0, abs(total), 1e-13 * abs(total)
+    for i in range(count):
+        present += values[i]
+    for i in range(count):
+        scaled = values[i] * (total / present) if present else 0.0
+        values[i] = limits[i] if abs(scaled) >= abs(limits[i]) * (1 - 1e-13) else scaled
+        missing -= abs(values[i])
+    # Scattered rows, since the first rows of a sorted file say little about the rest.
+    stride = int(0.618 * count) + 1
+    while math.gcd(stride, count) > 1:
+        stride += 1
+    lost = 0.0  # to rounding, in a long run of equal subtractions
+    for turn in range(2 * count):
+        i = turn * stride % count
+        if missing > crumb and (values[i] != 0 or turn >= count):  # those in use first
+            room = abs(limits[i] - values[i])
+            values[i] = limits[i] if room <= missing + crumb else values[i] + math.copysign(missing, total)
+            before, missing = missing, missing - (room + lost)
+            lost = (missing - before) + (room + lost)

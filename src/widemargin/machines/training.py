@@ -13,7 +13,7 @@ from widemargin.machines.certificate import STATUS_NAMES, Certificate
 from widemargin.machines.large_costs import solve_at_any_cost
 from widemargin.machines.machine import Machine
 from widemargin.machines.model import Model
-from widemargin.machines.reductions import Posed, pose, unit_costs
+from widemargin.machines.reductions import Posed, class_pairs, pose, unit_costs
 from widemargin.machines.results import SCORE_SHARE, Results, interpret
 from widemargin.machines.sample import Sample
 from widemargin.machines.starts import cold_start, warm_start
@@ -159,9 +159,11 @@ def _has_collapsed(machine: Machine, solver: Solver, sample: Sample, margins: Fl
         return False
     if status in ("max_iter", "max_time"):  # ρ is not known yet
         return False
+    mass, largest_value = machine.nu * sample.weights.sum(), solver.gram.diagonal.max()
+    if margins.min() > 1e-3 * sample.row_weights.max() + 1e-11 * largest_value * mass:  # the usual case
+        return False
     block = _block(solver, _spaced(sample.rows, 64))
     spread = abs(block.diagonal().mean() - block.mean())
-    mass = machine.nu * sample.weights.sum()
     # While no α can reach its bound, ρ shrinks in proportion to ν and the boundary stays as it is.
     largest_alpha = min(sample.row_weights[sample.rows].mean(), mass / 2)
     # A large spread may come from one column or one row, and says nothing against a margin well above 0.
@@ -188,7 +190,7 @@ def _assemble(
         class_sizes = np.bincount(classes, minlength=len(coefficients) + 1) if in_pairs else None
     if machine.kind == "nu_svc" and in_pairs:
         margins = np.zeros((len(coefficients) + 1,) * 2)
-        margins[np.triu_indices(len(margins), 1)] = results.divisors
+        margins[class_pairs(len(margins))] = results.divisors
         lines = np.arange(len(coefficients))[:, None]
         coefficients /= (margins + margins.T)[classes, lines + (lines >= classes)]
     elif machine.kind == "nu_svc":
