@@ -23,7 +23,7 @@ EXCUSED = {
     "test_svm__negative_weights_svc_leave_just_one_label": NEGATIVE_WEIGHTS,
     "test_svm__negative_weights_svc_leave_two_labels": NEGATIVE_WEIGHTS,
     "test_svm__negative_weight_equal_coeffs": NEGATIVE_WEIGHTS,
-    "test_svm__custom_kernel_not_array_input": "rounding: it wants two regressors' scores equal to the bit",
+    "test_svm__custom_kernel_not_array_input[SVR]": "rounding: it wants two routes' R² equal to the bit",
     "test_svm__tweak_params": "a private detail: it edits _dual_coef_",
     "test_svm__svc_raises_error_internal_representation": "a private detail: it edits _n_support",
     "test_svm__libsvm_convergence_warnings": WORDING,
@@ -31,6 +31,12 @@ EXCUSED = {
     "test_svm__probability_raises_futurewarning": DEPRECATION,
     "test_svm__svc_nusvc_probA_probB_deprecated": DEPRECATION,
 }
+
+
+@pytest.fixture(autouse=True)
+def excuse(request):
+    if reason := EXCUSED.get(request.node.name) or EXCUSED.get(request.node.originalname):
+        request.applymarker(pytest.mark.xfail(reason=reason))
 
 
 @pytest.fixture
@@ -47,8 +53,7 @@ def swapped_tests(name):
         module.svm = SimpleNamespace(**vars(svm))
     for test, function in vars(module).items():
         if test.startswith("test_") and callable(function) and not ABOUT_LIBLINEAR.search(test):
-            key = f"{name}__{test[5:]}"
-            yield key, pytest.mark.xfail(reason=EXCUSED[key])(function) if key in EXCUSED else function
+            yield f"{name}__{test[5:]}", function
 
 
 globals().update([*swapped_tests("test_svm"), *swapped_tests("test_sparse")])
