@@ -3,6 +3,7 @@ import json
 import pickle
 import zipfile
 from dataclasses import fields, is_dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -125,9 +126,29 @@ def test_cut_foreign_and_oversized_files_are_refused(saved, monkeypatch):
         with pytest.raises(ModelFileError, match=reason):
             load(saved)
     saved.write_bytes(whole)
-    rewrite(saved, lambda document, members: members.update(filler=bytes(10**7)), zipfile.ZIP_DEFLATED)
+    rewrite(saved, lambda document, members: document.update(filler=" " * 10**7), zipfile.ZIP_DEFLATED)
     with pytest.raises(ModelFileError, match="compressed"):
         load(saved)
     monkeypatch.setattr(archive, "LARGEST_FILE", 1000)
     with pytest.raises(ModelFileError, match="too large"):
         load(saved)
+
+
+RELEASED = Path(__file__).parent / "saved"
+
+
+@pytest.mark.parametrize(
+    "path", sorted(RELEASED.glob("*/*.wm")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_a_released_file_still_gives_its_answers(path):
+    """If this fails, mend `load`. Users have files like these, so they must never be written again."""
+    recorded = json.loads(path.with_name("answers.json").read_text(encoding="utf-8"))[path.stem]
+    model = load(path)
+    estimator = getattr(model, "estimator", model)
+    assert set(recorded["attributes"].split()) <= vars(estimator).keys()
+    for method, actual in answers(model, fitted(recorded["rows"])[1]).items():
+        assert actual[::10].ravel().tolist() == pytest.approx(recorded[method], abs=1e-7)
+
+
+def test_each_kind_of_model_has_a_file_of_the_current_version():
+    assert {path.stem for path in (RELEASED / f"version-{archive.VERSION}").glob("*.wm")} >= set(MAKERS)

@@ -4,6 +4,7 @@ import io
 import json
 import math
 import os
+import sys
 import zipfile
 from typing import Any
 
@@ -74,8 +75,18 @@ def _read_members(archive: zipfile.ZipFile, size: int, path: PathLike) -> dict[s
         raise ModelFileError(f"{path} is not a widemargin model file: it has no {DOCUMENT}.")
     if members[DOCUMENT].file_size > LARGEST_DOCUMENT:
         raise ModelFileError(f"{path} is too large: {_LIMITS}")
-    with archive.open(DOCUMENT) as member:
-        text = member.read(LARGEST_DOCUMENT)
+    unread = size
+
+    def take(name: str) -> bytes:
+        """Each member is read once, and all together can't be larger than the file."""
+        nonlocal unread
+        member = members.pop(name)
+        unread -= max(member.file_size, member.compress_size)
+        if unread < 0 or member.compress_type != zipfile.ZIP_STORED:
+            raise ValueError("its members are compressed, or claim more bytes than the file has")
+        return archive.read(member)
+
+    text = take(DOCUMENT)
     stamp = json.loads(text)
     if not isinstance(stamp, dict) or stamp.get("format") != FORMAT:
         raise ModelFileError(f"{path} is not a widemargin model file.")
@@ -84,15 +95,9 @@ def _read_members(archive: zipfile.ZipFile, size: int, path: PathLike) -> dict[s
             f"{path} has format version {stamp['version']}, from a newer widemargin. "
             f"This release reads up to version {VERSION}: upgrade widemargin."
         )
-    if sum(member.file_size for member in members.values()) > size or any(
-        member.compress_type != zipfile.ZIP_STORED for member in members.values()
-    ):
-        raise ValueError("its members are compressed, or claim more bytes than the file has")
-
-    def resolve(value: dict[str, Any]) -> Any:
-        return _read_array(archive.read(members.pop(value["$array"]))) if "$array" in value else value
-
-    return json.loads(text, object_hook=resolve)
+    return json.loads(
+        text, object_hook=lambda value: _read_array(take(value["$array"])) if "$array" in value else value
+    )
 
 
 def _read_array(content: bytes) -> np.ndarray:
@@ -103,4 +108,7 @@ def _read_array(content: bytes) -> np.ndarray:
         raise ValueError("an array is not of a plain type")
     if math.prod(shape) * dtype.itemsize != len(content) - stream.tell():
         raise ValueError("an array's shape disagrees with its size")
-    return np.frombuffer(content, dtype, offset=stream.tell()).reshape(shape).astype(dtype.newbyteorder("="))
+    array = np.frombuffer(content, dtype, offset=stream.tell()).astype(dtype.newbyteorder("="))
+    if dtype.kind == "U" and array.view(np.uint32).max(initial=0) > sys.maxunicode:
+        raise ValueError("an array holds text that isn't Unicode")
+    return array.reshape(shape)

@@ -82,7 +82,8 @@ def _feature_indices(preprocessing: Preprocessing | None, width: int) -> Indices
             raise _refusal(f"the encoding of the categories in {column.name!r}")
         if column.marks_holes:
             raise _refusal(f"the filling of the holes in {column.name!r}")
-        if (column.centre, column.scale) != (0, 1):
+    for column in preprocessing.columns:
+        if isinstance(column, NumberColumn) and (column.centre, column.scale) != (0, 1):
             raise _refusal(f"the scaling of column {column.name!r}", "Train with --no-scale. ")
     if preprocessing.indexed:
         return np.array([int(column.name) for column in preprocessing.columns])

@@ -147,6 +147,8 @@ class _Header:
                 raise LibsvmFormatError(self.end, f"{key} appears twice")
             if key in _KEYS:
                 self.lines[key] = self.end, words
+            elif self.end == 1 and key.startswith("PK"):
+                raise LibsvmFormatError(1, "this is no text. `widemargin export` converts a .wm file.")
             elif key:
                 raise LibsvmFormatError(self.end, f"unknown text in model file: {key[:40]!r}")
         raise LibsvmFormatError(self.end + 1, "the model file ends before its SV line")

@@ -101,7 +101,7 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "$float": float,
     "$tuple": tuple,
     "$dict": dict,
-    "$masked": lambda parts: np.ma.masked_array(parts[0], parts[1]),
+    "$masked": lambda parts: np.ma.masked_array(parts[0], parts[1].reshape(parts[0].shape)),
     "$objects": lambda items: np.fromiter(items, object),
     "$strings": lambda items: np.array(items, np.dtypes.StringDType()),
     "$csr": _csr,

@@ -6,8 +6,10 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NoReturn
+
+from widemargin.cli.waiting import explaining_compilation
 
 
 class UsageError(Exception):
@@ -116,6 +118,7 @@ def execute(command: Callable[[list[str]], None], usage: str, arguments: list[st
 def run_process(command: Callable[[list[str]], None], usage: str) -> NoReturn:
     """Run a command as the whole process. Collecting the imports' garbage would only slow a short run."""
     gc.set_threshold(1_000_000)
-    status = execute(command, usage, sys.argv[1:])
+    with explaining_compilation() if sys.stderr.isatty() else nullcontext():
+        status = execute(command, usage, sys.argv[1:])
     gc.freeze()
     sys.exit(status)
