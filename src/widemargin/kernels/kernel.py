@@ -13,7 +13,7 @@ _LOG2_E = 1 / math.log(2)
 
 @dataclass(frozen=True)
 class Kernel:
-    """One of `NAMES` with its parameters, or "callable" with a `function` from two sets of rows to a matrix."""
+    """One of `NAMES` with its parameters, or "callable" with a `function` of two sets of rows."""
 
     name: str
     gamma: float = 1.0

@@ -17,7 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 def _vector_bytes() -> int:
     """As wide as possible while six vectors and their operands stay in registers."""
-    features = config.CPU_FEATURES  # type: ignore[attr-defined]
+    features = config.CPU_FEATURES
     if features is None:
         features = binding.get_host_cpu_features().flatten()
     return 256 if "+avx512f" in features else 64
@@ -77,7 +77,9 @@ def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vecto
     return _spread(builder, context.cast(builder, value, given, vector.dtype), context.get_value_type(vector))
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, kind: Any) -> Any:
+def _address(context: Any, builder: Any, array_type: Any, place: Any, kind: Any) -> Any:
+    """A pointer to a `kind` at a place, which is an array and a flat offset."""
+    array, offset = place
     data = context.make_array(array_type)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [offset]), kind.as_pointer())
 
@@ -91,7 +93,7 @@ def _call(builder: Any, name: str, *values: Any) -> Any:
     )
 
 
-def _constant(kind: Any, number: float) -> Any:
+def _constant(kind: Any, number: Any) -> Any:
     return ir.Constant(kind, [number] * kind.count)
 
 
@@ -179,7 +181,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.load(
-            _address(context, builder, array, *values, context.get_value_type(vector)), align=4
+            _address(context, builder, array, values, context.get_value_type(vector)), align=4
         )
 
     return vector(array, types.intp), emit
@@ -188,7 +190,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, array, *values[:2], values[2].type), align=4)
+        builder.store(values[2], _address(context, builder, array, values[:2], values[2].type), align=4)
 
     return types.none(array, types.intp, vector), emit
 
@@ -198,7 +200,7 @@ def item(_: Any, array: Any, offset: Any) -> Any:
     """One number at a flat offset, without the test for a negative index."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values, context.get_value_type(array.dtype)))
+        return builder.load(_address(context, builder, array, values, context.get_value_type(array.dtype)))
 
     return array.dtype(array, types.intp), emit
 
@@ -209,7 +211,7 @@ def add_to_float64(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         kind = ir.VectorType(ir.DoubleType(), vector.lanes)
-        address = _address(context, builder, array, *values[:2], kind)
+        address = _address(context, builder, array, values[:2], kind)
         widened = builder.fpext(values[2], kind)
         builder.store(builder.fadd(builder.load(address, align=8), widened), address, align=8)
 
@@ -227,9 +229,9 @@ def transpose(_: Any, source: Any, rows: Any, first: Any, column: Any, panel: An
         lines = []
         for k in range(SQUARE):
             place = builder.add(start, start.type(k))
-            row = builder.load(_address(context, builder, rows, row_list, place, start.type))
+            row = builder.load(_address(context, builder, rows, (row_list, place), start.type))
             offset = builder.add(builder.mul(row, width), left)
-            lines.append(builder.load(_address(context, builder, source, matrix, offset, kind), align=4))
+            lines.append(builder.load(_address(context, builder, source, (matrix, offset), kind), align=4))
         half = SQUARE // 2
         zipped = [k // 2 + k % 2 * SQUARE for k in range(2 * SQUARE)]
         for _ in range(SQUARE.bit_length() - 1):  # interleaving the halves this often transposes
@@ -238,7 +240,7 @@ def transpose(_: Any, source: Any, rows: Any, first: Any, column: Any, panel: An
         for k, line in enumerate(lines):
             offset = builder.mul(builder.add(left, left.type(k)), left.type(Vector(panel.dtype).lanes))
             builder.store(
-                line, _address(context, builder, panel, out, builder.add(offset, start), kind), align=4
+                line, _address(context, builder, panel, (out, builder.add(offset, start)), kind), align=4
             )
 
     return types.none(source, rows, types.intp, types.intp, panel), emit

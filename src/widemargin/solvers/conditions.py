@@ -156,8 +156,7 @@ def assess(problem: Problem, beta: Floats, residual: Floats) -> Assessment:
 
 @compiled
 def spoils_objectives(problem: Problem, beta: Floats, residual: Floats, noise: float, tol: float) -> bool:
-    """Whether this much noise in the support vectors' residuals would show in the objectives' first five digits,
-    or beside the gap that `tol` leaves."""
+    """Whether this much noise in the residuals would show in five digits of the objectives, or in the gap."""
     dual = squares = 0.0
     for i in range(len(beta)):
         dual += beta[i] * (problem.target[i] + residual[i]) / 2 - problem.epsilon * abs(beta[i])

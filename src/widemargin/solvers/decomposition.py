@@ -91,7 +91,7 @@ class Descent:
             self.start[:], self.recorded = whole_point(self.latest), time.monotonic()
 
     def sketch(self, workspace: View) -> None:
-        """Get the rough shape from a quarter of the rows, so that most of the rest can be set aside at once."""
+        """Get the rough shape from a quarter of the rows, so that most others can be set aside at once."""
         if workspace.size > _FEWEST_THINNED and self.control.shrinking and not workspace.is_cached:
             inner = workspace.thin(0.25)
             self.sketch(inner)
@@ -120,7 +120,7 @@ class Descent:
                 return
 
     def descend_narrowed(self, workspace: View, violation: float, enough: float) -> bool | None:
-        """Shrinking: work on the variables near violation alone. Return whether any moved, or None if untried."""
+        """Shrinking: work on the variables near violation. Return whether any moved; None if untried."""
         if (
             not self.control.shrinking
             or self.newton

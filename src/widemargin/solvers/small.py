@@ -77,7 +77,7 @@ def _solve(
     lists: Lists,
     free: FreeSet | None,
 ) -> None:
-    """Ends with a check against `exact`, or with a polish on `free`. The other is None, and isn't compiled."""
+    """Ends with a check against `exact`, or a polish on `free`. The other is None, and not compiled."""
     line_memory, block_memory, table, slots, selection, changes, _ = bench
     listed, values, zero = lists.variables, lists.coefficients, first - first
     roundoff = ROUNDOFF_32 if table.itemsize == 4 else ROUNDOFF

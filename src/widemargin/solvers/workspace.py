@@ -43,7 +43,7 @@ def scattered(count: int, share: float) -> Indices:
 
 
 class Workspace:
-    """A view of some variables. `narrow` and `thin` make smaller views, and `absorb` takes their results back."""
+    """A view of some variables. `narrow` and `thin` make smaller views; `absorb` takes their results."""
 
     def __init__(
         self, problem: Problem, beta: Floats, residual: Floats, ledger: Ledger, places: Indices | None = None
@@ -145,7 +145,7 @@ class Workspace:
         return self._found[:count]
 
     def narrow(self, reach: float, most: float) -> "Workspace | None":
-        """A view of the variables within reach × violation of the bias, if they are at most the share `most`."""
+        """A view of the variables within reach × violation of the bias, unless over the share `most`."""
         places = self.near(reach, 0.0)
         return self.view(places.copy()) if 0 < len(places) <= most * self.size else None
 
@@ -175,7 +175,7 @@ class Workspace:
         self.set_members(places[inner.members])
 
     def recompute(self, error: float, reach: float, with_support: bool) -> None:
-        """Recompute in float64 each residual that, if it were off by `error`, could be within `reach` as in `narrow`.
+        """Recompute in float64 each residual that an `error` could put within `reach`, as in `narrow`.
 
         Corrections that come near `error` widen the search.
         """
