@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from widemargin.estimators import inputs
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.summaries import variance
-from widemargin.machines.audit import Audit
-from widemargin.machines.audit_conditions import examine
-from widemargin.machines.audit_evidence import gather_evidence
+from widemargin.machines.audit.conditions import examine
+from widemargin.machines.audit.evidence import gather_evidence
+from widemargin.machines.audit.report import Audit
 from widemargin.machines.machine import Kind, Machine
 from widemargin.machines.model import Model
 from widemargin.solvers.problem import Floats, Indices

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.machines.audit import MARGIN_ROLES, TUBE_ROLES, Audit
+from widemargin.machines.audit.report import MARGIN_ROLES, TUBE_ROLES, Audit
 from widemargin.machines.machine import Machine
 from widemargin.solvers.problem import Floats, Indices
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from widemargin.kernels.gram import Gram, centred, linear_centre
 from widemargin.kernels.sweep import Weights
-from widemargin.machines.audit_conditions import Evidence
+from widemargin.machines.audit.conditions import Evidence
 from widemargin.machines.machine import Machine
 from widemargin.machines.model import Model
 from widemargin.machines.reductions import class_pairs

@@ -1,0 +1,1 @@
+"""The optimality conditions, recomputed from the data and the public attributes alone."""
