@@ -174,3 +174,17 @@ def test_libsvms_grid_search_runs_on_ours(program, ours, files):
     cost, gamma, rate = subprocess.check_output(line.split(), text=True).split()[-3:]
     assert (cost, gamma) == ("2.0", "0.125")
     assert float(rate) == float(ours("train -c 2 -g 0.125 -v 5 train").out.split()[-1][:-1]) > 75
+
+
+def test_a_large_model_decides_rows_beside_the_boundary_as_libsvm_does(ours, theirs):
+    points = np.random.default_rng(0).uniform(0.1, 2, (400, 2)).tolist()
+    header = (
+        "svm_type c_svc\nkernel_type rbf\ngamma 1\nnr_class 2\ntotal_sv 800\nrho 0\nlabel 1 -1\nnr_sv 400 400"
+    )
+    mirrored = [f"{side} 1:{side * x} 2:{y}" for side in (1, -1) for x, y in points]
+    Path("model").write_text("\n".join([header, "SV", *mirrored, ""]))
+    Path("rows").write_text(
+        "".join(f"{side} 1:{side * (x / 2) ** 7} 2:{y}\n" for side in (1, -1) for x, y in points)
+    )
+    assert ours("predict rows model a").out == theirs("predict rows model b").out
+    assert np.loadtxt("a").tolist() == [1] * 400 + [-1] * 400

@@ -1,6 +1,7 @@
 """A LIBSVM model's answers for rows of a data file."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,14 @@ from widemargin.formats.libsvm_conversion import as_matrix, from_libsvm
 from widemargin.formats.libsvm_data import select_features, used_features, with_width
 from widemargin.formats.libsvm_model import DENSITY_MARKS, LibsvmModel
 from widemargin.kernels.layout import row_sums
+from widemargin.machines.model import Model
 from widemargin.solvers.problem import Floats
 
 LAPLACE_LINES = (
     "Prob. model for test data: target value = predicted value + z,\n"
     "z: Laplace distribution e^(-|z|/sigma)/(2sigma),sigma="
 )
+_ROUGH = 2e-3  # an error in scores that lets most models use float32
 _CHANCES_OF_MARKS = np.array([0.001, *np.arange(1, DENSITY_MARKS) / DENSITY_MARKS, 0.999])
 
 
@@ -47,14 +50,27 @@ class Predictor:
 
     def predict(self, rows: csr_array) -> Floats:
         labels = self.source.labels
-        if labels is not None:
-            return (
-                labels[self.model.classify(self._matrix(rows))]
-                if len(labels) > 1
-                else labels.repeat(rows.shape[0])
-            )
-        scores = self.scores(rows)
-        return np.where(scores >= 0, 1.0, -1.0) if self.source.svm_type == "one_class" else scores
+        if self.source.svm_type.endswith("svr"):
+            return self.scores(rows)
+        if labels is None:
+            return np.where(self._is_positive(rows), 1.0, -1.0)
+        if len(labels) == 1:
+            return labels.repeat(rows.shape[0])
+        return labels[
+            self._is_positive(rows) * 1 if len(labels) == 2 else self.model.classify(self._matrix(rows))
+        ]
+
+    def _is_positive(self, rows: csr_array) -> Any:
+        """A sign needs few digits, so only the rows near the boundary are scored in full."""
+        X = self._matrix(rows)
+        scores = self._rough_model.scores(X)[:, 0]
+        if len(near := np.flatnonzero(~(np.abs(scores) > 20 * _ROUGH))):
+            scores[near] = self.model.scores(X[near])[:, 0]
+        return scores >= 0
+
+    @cached_property
+    def _rough_model(self) -> Model:
+        return replace(self.model, allowance=_ROUGH)
 
     def predict_with_probabilities(self, rows: csr_array) -> tuple[Floats, Floats]:
         """A classifier predicts the likeliest class, which may not be that of the vote."""
