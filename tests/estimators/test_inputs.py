@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import svm
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from svm_truth import MACHINES, blobs, dense, problem_for, scores
 
 import widemargin
@@ -137,18 +137,17 @@ def test_strings_with_a_callable_kernel(container, count):
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_the_attributes_are_scikit_learns(machine, store, classes, kernel):
     X, y = blobs(60, classes, seed=1, spread=1.5)
+    if is_regressor(machine()):
+        y = y + np.sin(X[:, 0])  # tied targets can leave the support vectors open to choice
     X, peer = store(X + 2), getattr(svm, machine.__name__)(kernel=kernel, tol=1e-5, max_iter=10**5)
     assert peer.get_params().keys() <= machine().get_params().keys()
     model = machine(**peer.get_params()).fit(X, y)
     peer.fit(X, y)
     assert_allclose(scores(model, X), scores(peer, X), atol=1e-2)
-    vectors = {len(peer.support_): len(model.support_)}
-    assert abs(len(peer.support_) - len(model.support_)) <= 1  # the peer may keep a crumb of an α
     names = {name for name in vars(peer) if name.endswith("_") and name[0] != "_"} | {"n_support_"}
     for name in names | ({"coef_"} if kernel == "linear" else set()):
         ours, theirs = getattr(model, name), getattr(peer, name)
-        shape = tuple(vectors.get(size, size) for size in np.shape(theirs))
-        assert type(ours) is type(theirs) and np.shape(ours) in (shape, np.shape(theirs)), name
+        assert type(ours) is type(theirs) and np.shape(ours) == np.shape(theirs), name
         if name != "n_iter_":
             assert_allclose(dense(ours), dense(theirs), atol=1e-2, err_msg=name)
 

@@ -27,7 +27,7 @@ def export(
     Example: widemargin export model.wm -o model.onnx
     """
     with plain_errors():
-        from widemargin.formats.atomic import refuse_overwriting
+        from widemargin.runtime.atomic import refuse_overwriting
 
         refuse_overwriting(output, model)
         as_onnx = kind is Format.ONNX if kind else output.suffix.lower() == ".onnx"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from distributed import Client
 
-from widemargin.formats.atomic import refuse_overwriting
+from widemargin.runtime.atomic import refuse_overwriting
 from widemargin.tables.cluster_training import ClusterJob
 from widemargin.tables.partitions import Partitions, parquet_files
 

@@ -122,7 +122,7 @@ def train(
     with plain_errors(), ExitStack() as connected, ExitStack() as reporting, ExitStack() as saving:
         import widemargin
         from widemargin.cli import wishes
-        from widemargin.formats.atomic import atomic_path
+        from widemargin.runtime.atomic import atomic_path
         from widemargin.tables import training
         from widemargin.tables.cells import HOLES
         from widemargin.tables.reading import read_table
@@ -208,7 +208,7 @@ def train(
 
 
 def _check_outputs(data: Path, output: Path | None, report: Path | None) -> None:
-    from widemargin.formats.atomic import refuse_overwriting
+    from widemargin.runtime.atomic import refuse_overwriting
 
     for path in filter(None, (output, report)):
         refuse_overwriting(path, data)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from widemargin import __version__
-from widemargin.formats.atomic import PathLike, atomic_path
+from widemargin.runtime.atomic import PathLike, atomic_path
 
 FORMAT = "widemargin model"
 VERSION = 1

@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
 from widemargin.formats import libsvm_scanner as scanner
-from widemargin.formats.atomic import PathLike
 from widemargin.formats.libsvm_scanner import LARGEST_INDEX, Floats
+from widemargin.runtime.atomic import PathLike
 
 BLOCK_CHARACTERS = 4 << 20
 LONGEST_LINE = 256 << 20

@@ -6,7 +6,6 @@ from typing import IO
 import numpy as np
 from scipy.sparse import csr_array
 
-from widemargin.formats.atomic import PathLike, atomic_path
 from widemargin.formats.libsvm_data import (
     LONGEST_LINE,
     LibsvmFormatError,
@@ -16,6 +15,7 @@ from widemargin.formats.libsvm_data import (
     stack,
 )
 from widemargin.formats.libsvm_scanner import Floats
+from widemargin.runtime.atomic import PathLike, atomic_path
 
 SVM_TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
 # The parameters that each kernel has in a file.

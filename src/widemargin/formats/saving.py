@@ -8,7 +8,6 @@ import numpy as np
 import widemargin
 from widemargin.estimators.parameters import check_parameters
 from widemargin.formats.archive import ModelFileError, read_archive, write_archive
-from widemargin.formats.atomic import PathLike
 from widemargin.formats.consistency import check_estimator, check_preprocessing
 from widemargin.formats.fitted import ESTIMATORS, install, unpack
 from widemargin.formats.libsvm_conversion import ImportedModel
@@ -16,6 +15,7 @@ from widemargin.formats.values import Unstorable, decode, encode
 from widemargin.kernels.kernel import Kernel
 from widemargin.machines.certificate import STATUS_NAMES, Certificate
 from widemargin.machines.model import Model
+from widemargin.runtime.atomic import PathLike
 from widemargin.tables.model import TableModel
 from widemargin.tables.preprocessing import CategoryColumn, NumberColumn, Preprocessing, Target
 

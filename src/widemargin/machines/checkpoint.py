@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.formats.atomic import atomic_path
 from widemargin.kernels.digests import row_digests
 from widemargin.kernels.kernel import Kernel
 from widemargin.machines.machine import Machine
 from widemargin.machines.reductions import Posed
 from widemargin.machines.sample import Sample
 from widemargin.machines.starts import made_feasible
+from widemargin.runtime.atomic import atomic_path
 from widemargin.solvers.control import RECORDING_PAUSE
 from widemargin.solvers.problem import Floats
 

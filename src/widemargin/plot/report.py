@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from widemargin import __version__, plot
-from widemargin.formats.atomic import PathLike, atomic_path
 from widemargin.plot.report_pictures import embedded, training_pictures
 from widemargin.plot.subject import Subject
 from widemargin.plot.units import Unit, units_of
+from widemargin.runtime.atomic import PathLike, atomic_path
 from widemargin.tables.model import TableModel
 
 MOST_CLASSES = 30  # in a confusion matrix

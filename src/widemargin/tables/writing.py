@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from numpy.typing import NDArray
 
-from widemargin.formats.atomic import atomic_path
+from widemargin.runtime.atomic import atomic_path
 from widemargin.tables.database import connect, literal_path
 from widemargin.tables.numbers import is_number
 from widemargin.tables.reading import open_text

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from widemargin.cli.libsvm.command import Refusal, blaming, parse_options, run_process
-from widemargin.formats.atomic import atomic_path, refuse_overwriting
+from widemargin.runtime.atomic import atomic_path, refuse_overwriting
 
 if TYPE_CHECKING:
     from widemargin.formats.libsvm_data import LibsvmData

@@ -4,7 +4,7 @@ import math
 import sys
 
 from widemargin.cli.libsvm.command import Refusal, blaming, parse_options, run_process, warn
-from widemargin.formats.atomic import refuse_overwriting
+from widemargin.runtime.atomic import refuse_overwriting
 
 USAGE = """\
 Usage: wm-svm-scale [options] data_filename

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from widemargin.cli.libsvm.command import UsageError, blaming, parse_options, run_process
-from widemargin.formats.atomic import atomic_path, refuse_overwriting
+from widemargin.runtime.atomic import atomic_path, refuse_overwriting
 
 USAGE = """\
 Usage: wm-svm-train [options] training_set_file [model_file]

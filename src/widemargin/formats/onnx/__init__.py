@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from widemargin.formats.atomic import PathLike, atomic_path
+from widemargin.runtime.atomic import PathLike, atomic_path
 
 
 def save_onnx(model: Any, path: PathLike) -> None:

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from widemargin.formats.atomic import atomic_path, refuse_overwriting
+from widemargin.runtime.atomic import atomic_path, refuse_overwriting
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
