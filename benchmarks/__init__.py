@@ -18,6 +18,8 @@ SUITES = [
     "further",
     "large",
     "search",
+    "linear",
+    "linear_scale",
     "predict",
     "tiny",
     "cores",

@@ -1,0 +1,252 @@
+"""Linear fits against LIBLINEAR, which is timed until it is within 1e-3 of the optimal primal objective."""
+
+import signal
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import joblib
+import numpy as np
+from scipy import sparse
+
+from benchmarks import data, figures
+from benchmarks.bench import OURS, Bench, Cases, Record, Results
+from benchmarks.racing import Job, timed
+
+TITLE = "Linear fits"
+
+CLOSE = 1e-3  # the excess over the optimal objective that counts as having arrived
+LONGEST = 60.0
+EPSILON = 0.1
+COSTS = (0.1, 1, 100)
+SETS = ["a9a", "w8a", "ijcnn1", "codrna", "covtype50k", "musk2", "usps", "protein", "cadata"]
+SETS += ["news20, two groups", "news20"]
+PEERS = ("scikit-learn", "liblinear-multicore")
+ROUGH = "widemargin, rough"
+
+Weights = tuple[np.ndarray, np.ndarray]  # w and b, with a column for each machine
+
+
+@dataclass(frozen=True)
+class Problem:
+    X: Any
+    y: np.ndarray
+    C: float
+    regression: bool = False
+
+    def targets(self) -> np.ndarray:
+        """A column for each machine: each class against the rest, or the second of two."""
+        if self.regression:
+            return self.y[:, None]
+        classes = np.unique(self.y)
+        return np.where(self.y[:, None] == classes[len(classes) == 2 :], 1.0, -1.0)
+
+    def primal(self, weights: Weights) -> float:
+        (w, b), targets = weights, self.targets()
+        scores = self.X @ w + b
+        losses = np.abs(targets - scores) - EPSILON if self.regression else 1 - targets * scores
+        return float((w * w).sum() / 2 + self.C * np.maximum(losses, 0).sum())
+
+    def dual(self, model: Any) -> float:
+        """A lower bound on the primal, from the data and a model's dual coefficients."""
+        beta, targets = _dense(model.dual_coef_).T, self.targets()[model.support_]
+        assert np.abs(beta).max() <= self.C and np.abs(beta.sum(axis=0)).max() <= 1e-9 * np.abs(beta).sum()
+        assert self.regression or (beta * targets).min() >= 0
+        w = self.X[model.support_].T @ beta
+        return float((targets * beta - self.regression * EPSILON * np.abs(beta)).sum() - (w * w).sum() / 2)
+
+
+def fit(problem: Problem, **settings: Any) -> Any:
+    import widemargin
+
+    if problem.regression:
+        model = widemargin.SVR(kernel="linear", C=problem.C, epsilon=EPSILON, **settings)
+    else:
+        model = widemargin.SVC(kernel="linear", C=problem.C, multi_class="ovr", **settings)
+    model.fit(problem.X, problem.y).coef_  # noqa: B018  (the peers return w, so making it is timed)
+    return model
+
+
+def in_child(function: Callable[[], Record]) -> Record:
+    """For measurements that time themselves."""
+
+    def contender() -> Job:
+        record = function()
+        return Job(lambda: None, lambda _: record)
+
+    run, record = timed(contender)
+    return record or run
+
+
+def clock(run: Callable[[], Any], patience: float = 0.0) -> tuple[float, Any]:
+    """The best of up to seven runs, for as long as they take under `patience` seconds in all."""
+    times: list[float] = []
+    while not times or (len(times) < 7 and sum(times) + times[-1] < patience):
+        started = time.perf_counter()
+        result = run()
+        times.append(time.perf_counter() - started)
+    return min(times), result
+
+
+def _dense(matrix: Any) -> np.ndarray:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def _weights(model: Any) -> Weights:
+    return np.atleast_2d(_dense(model.coef_)).T, model.intercept_
+
+
+def _ours(problem: Problem) -> Record:
+    optimum = problem.dual(fit(problem, tol=1e-6))
+    runs = {}
+    for name, tolerances in ((OURS, [1e-3]), (ROUGH, [3, 1, 0.3, 0.1, 0.03, 0.01, 1e-3])):
+        for tol in tolerances:
+            model = fit(problem, tol=tol)
+            if (excess := problem.primal(_weights(model)) / optimum - 1) <= CLOSE:
+                break
+        seconds, _ = clock(partial(fit, problem, tol=tol), 0.3)
+        runs[name] = {"seconds": seconds, "excess": excess, "tol": tol, "status": model.certificate_.status}
+    return {"optimum": optimum, "runs": runs}
+
+
+def _scikit_learn(problem: Problem, optimum: float, cap: float) -> Record:
+    """It follows the same path whatever `max_iter` is, so the least that arrives is searched for."""
+    from sklearn.svm import LinearSVC, LinearSVR
+
+    warnings.simplefilter("ignore")
+    kind = partial(LinearSVR, epsilon=EPSILON) if problem.regression else partial(LinearSVC, loss="hinge")
+
+    def attempt(passes: int, patience: float = 0.0) -> tuple[float, float, bool]:
+        peer = kind(C=problem.C, max_iter=passes, random_state=0)
+        seconds, model = clock(partial(peer.fit, problem.X, problem.y), patience)
+        return seconds, problem.primal(_weights(model)) / optimum - 1, model.n_iter_ < passes
+
+    too_few, passes = 0, 2
+    while True:
+        seconds, excess, ended = attempt(passes)
+        if excess <= CLOSE:
+            break
+        if ended:
+            return {"seconds": seconds, "excess": excess}
+        if seconds >= cap:
+            return {"stopped_at": min(seconds, LONGEST), "excess": excess}
+        too_few, passes = passes, int(passes * min(2 if excess < 0.02 else 8, 1.2 * cap / seconds)) + 1
+    while passes > 1.15 * too_few + 1 and seconds < cap / 4:
+        middle = (too_few + passes) // 2
+        too_few, passes = (too_few, middle) if attempt(middle)[1] <= CLOSE else (middle, passes)
+    if seconds < cap / 4:
+        seconds, excess, _ = attempt(passes, 0.3)
+    return {"seconds": seconds, "excess": excess}
+
+
+def _multicore(problem: Problem, optimum: float, cap: float) -> Record:
+    """Its limit on passes is fixed, so its tolerance is tightened until it arrives or that limit ends it."""
+    from liblinear import liblinear, liblinearutil
+
+    liblinear.jit_enabled = False  # or each child would compile its converter
+    rows = liblinear.problem(problem.y, sparse.csr_matrix(problem.X), bias=1)  # not timed
+    solver = f"-s 13 -p {EPSILON}" if problem.regression else f"-s 3 -m {joblib.cpu_count()}"
+
+    def weights(model: Any) -> Weights:
+        lines = problem.targets().shape[1]
+        w = np.ctypeslib.as_array(model.w, (problem.X.shape[1] + 1, lines)).copy()
+        if not problem.regression:  # in the order of its labels; with two, positive for the first
+            labels = model.get_labels()
+            w = w[:, np.argsort(labels)] if lines > 1 else w * (1 if labels[0] > labels[1] else -1)
+        return w[:-1], w[-1]
+
+    def train(tol: float) -> Any:
+        settings = liblinear.parameter(f"{solver} -B 1 -c {problem.C} -e {tol}")
+        settings.print_func = liblinear.PRINT_STRING_FUN(said.append)
+        signal.setitimer(signal.ITIMER_REAL, cap)  # nothing else can stop it
+        model = liblinearutil.train(rows, settings)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        return model
+
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    said: list[bytes] = []
+    tol = 1.0 if problem.regression else 4.0
+    while True:
+        seconds, model = clock(partial(train, tol))
+        excess = problem.primal(weights(model)) / optimum - 1
+        if excess <= CLOSE or tol < 1e-3 or any(b"reaching max" in line for line in said):
+            break
+        tol /= 1.4 if excess < 10 * CLOSE else 2
+    if seconds < 0.2:
+        seconds = min(seconds, clock(partial(train, tol), 0.3)[0])
+    return {"seconds": seconds, "excess": excess}
+
+
+def _peers(bench: Bench, problem: Problem, optimum: float) -> Cases:
+    cap = LONGEST if bench.to_the_end else min(bench.cap, LONGEST)
+    started = time.perf_counter()
+    multicore = in_child(partial(_multicore, problem, optimum, cap))
+    if multicore.get("failed") == "the process died" and time.perf_counter() - started >= cap:
+        multicore = {"stopped_at": cap}
+    return dict(zip(PEERS, [in_child(partial(_scikit_learn, problem, optimum, cap)), multicore], strict=True))
+
+
+def measure(bench: Bench) -> None:
+    import sklearn.svm  # noqa: F401  (once, for all the children)
+
+    from widemargin import SVC  # noqa: F401
+
+    for title in SETS:
+        name = title.split(",")[0]
+        wanted = {case: C for C in COSTS if bench.wants(case := f"{title}, C = {C}")}
+        if not wanted or not (bench.folder / f"{name}.npz").exists():
+            continue
+        loaded = data.load(bench.folder, name)
+        y = 1.0 * (loaded.y < 10) if title.endswith("two groups") else loaded.y
+        for case, C in wanted.items():
+            problem = Problem(loaded.X, y, C, name in data.REGRESSION)
+            record = in_child(partial(_ours, problem))
+            if "runs" in record and not bench.ours_only:
+                record["runs"] |= _peers(bench, problem, record["optimum"])
+            bench.record(case, record)
+
+
+def _speedup(runs: Cases, ours: str, must_arrive: bool) -> figures.Speedup | None:
+    """A peer that gave up counts with the time it took, or with `must_arrive` only as a lower bound."""
+    peers = [runs[peer] for peer in PEERS if {"seconds", "stopped_at"} & set(runs.get(peer, ()))]
+    if ours not in runs or not peers:
+        return None
+    times = [(run.get("seconds") or run["stopped_at"], run) for run in peers]
+    arrived = [pair for pair in times if pair[1].get("excess", 1) <= CLOSE]
+    if must_arrive and not arrived:
+        return figures.Speedup(max(seconds for seconds, _ in times) / runs[ours]["seconds"], True)
+    seconds, run = min(arrived if must_arrive else times, key=lambda pair: pair[0])
+    return figures.Speedup(seconds / runs[ours]["seconds"], "seconds" not in run)
+
+
+def _cell(run: Record | None) -> str:
+    short = f" ({run['excess']:.0e})" if run and run.get("excess", 0) > CLOSE else ""
+    return figures.time_of(run, 1e-3) + short
+
+
+def render(cases: Cases, results: Results) -> str:
+    runs = {name: case.get("runs", {}) for name, case in cases.items()}
+    views = {
+        "At the default `tol`, against the first peer to arrive or give up.": (OURS, False),
+        "At the default `tol`, against the first peer to arrive.": (OURS, True),
+        "Stopping as close as they must, against the first peer to arrive or give up.": (ROUGH, False),
+        "Stopping as close as they must, against the first peer to arrive.": (ROUGH, True),
+    }
+    summaries = [
+        f"- {text} {figures.summary({name: _speedup(case, *view) for name, case in runs.items()})}"
+        for text, view in views.items()
+    ]
+    rows = [
+        [name, *(_cell(case.get(key)) for key in (OURS, ROUGH, *PEERS)), _speedup(case, OURS, False)]
+        for name, case in runs.items()
+    ]
+    note = (
+        f"Milliseconds. A solver *arrives* when its primal objective is within {CLOSE:g} of the optimum; "
+        "one that didn't has its excess in brackets. *Rough* is our loosest `tol` that arrives. "
+        "Many classes are one against the rest."
+    )
+    table = figures.table(["case", OURS, ROUGH, *PEERS, "speed-up"], rows)
+    return "\n\n".join([note, "\n".join(summaries), table])
