@@ -25,14 +25,18 @@ class Directions:
         self.task, self.data, self.rows = task, task.data, task.problem.rows
         self.direction = np.zeros(task.data.width + 1)
         self.factor = self.gram = self.block = self.kernel = np.empty((0, 0))
-        self.in_gram = self.in_kernel = np.empty(0, np.int64)
+        self.free = self.in_gram = self.in_kernel = np.empty(0, np.int64)
         self.updates = 0
         self.exact = True  # whether the last direction was
         self.whole = True  # whether it moved w as well as the bias
 
-    def find(self, free: Indices, stiffness: float, gradient: Floats) -> Floats:
+    def find(self, free: Indices, stiffness: float, gradient: Floats, sticky: bool = False) -> Floats:
+        """With `sticky`, the last system's rows stay in, so that steps can't zigzag between their kinks."""
+        truly_free = len(free)
+        self.free = free = np.union1d(self.free, free) if sticky else free.copy()
         count, width = len(free), self.data.width
-        self.exact = self.whole = bool(count or not self.whole or not gradient[-1])
+        self.whole = bool(count or not self.whole or not gradient[-1])
+        self.exact = self.whole and count == truly_free
         # Over the rows, terms of size σ‖x‖² cancel, and a scale for each feature is not absorbed.
         precise = stiffness * self.task.row_norm < 1e9
         if not count:  # nothing ties the bias to w, and it has no curvature, so the two take turns
@@ -72,7 +76,7 @@ class Directions:
         _update_kernel(
             self.data, self.rows, self.in_kernel, self.kernel, free, kernel, places, self.direction
         )
-        self.in_kernel, self.kernel = free.copy(), kernel
+        self.in_kernel, self.kernel = free, kernel
         rows = self.rows[free]
         products(self.data, rows, gradient, 0.0, sides[0])
         _solve(kernel, 1 / stiffness, count, factor, sides.reshape(-1), 1.0, solved.reshape(-1))

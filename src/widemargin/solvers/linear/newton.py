@@ -26,6 +26,7 @@ SAMPLE_GROWTH = 6  # the first sample has as many rows for each feature
 FREE_PER_FEATURE = 12  # with fewer free rows, a sample no longer stands for the whole
 LOOSE, FIRM = 0.08, 0.03  # how much a phase may leave undone, on a sample and on all rows
 GROWTH_IF_HARD, GROWTH_IF_EASY, GROWTH_IF_IDLE = 2.5, 3.5, 16.0
+BLOCKED = 0.1  # a step shorter than this was stopped by a kink
 
 
 class _Stopped(Exception):
@@ -44,9 +45,8 @@ class Newton:
         self.beta = np.zeros(len(task.problem.rows))
         self.storage = Active.empty(len(task.movable))
         self.has_endless = self.problem.upper.max() == np.inf or self.problem.lower.min() == -np.inf
-        self.winding_up = False
-        cost = np.maximum(self.problem.upper[task.some], -self.problem.lower[task.some]).mean()
-        self.stiffness = min(float(cost) / self.problem.scale, 0.7 / task.row_norm)
+        self.winding_up = self.blocked = False
+        self.stiffness = min(task.cost, 0.7 / task.row_norm)
 
     def solve(self, start: Point | None) -> tuple[Point, Status]:
         """Solve from `start` if it is roughly right, and otherwise from scratch."""
@@ -104,28 +104,44 @@ class Newton:
         self._activate(self.task.movable, dual_weights)
 
     def _round(self, aim: float, caution: float) -> None:
+        everyone = kept = len(self.task.movable)
+        growth = self._phase(FIRM)
         for _ in range(MOST_PHASES):
-            growth = self._phase(FIRM)
             if self._violation <= 0.2 * aim:
                 self._phase(0.0)
                 if self._violation <= 0.4 * aim:
                     break
             self.task.report(violation := self._violation)
             drift = self._stiffen(growth, anchored=True)
+            if kept == everyone:
+                self._store()
+                dual_weights = (self.weights - self.gradient)[:-1]
+                safe = self.beta.copy(), self.weights.copy(), self.stiffness
             # A row stays if its score may yet reach a kink, to judge by how it and the others have moved.
             reach = caution * self.stiffness
-            if not self._shrink(reach * (drift + 0.4 * violation), reach):
+            if not (kept := self._shrink(reach * (drift + 0.4 * violation), reach)):
                 break
             self._predict()
+            if not (growth := self._phase(FIRM, may_run_off=kept < everyone)):
+                self.beta[:], self.weights[:], self.stiffness = safe
+                self._activate(self.task.movable, dual_weights)
+                growth, kept, caution = self._phase(FIRM), everyone, 2 * caution
         self._store()
 
-    def _phase(self, looseness: float) -> float:
-        """Step until little is left to gain beside ‖β − β₀‖²/σ. Returns how much stiffer the next may be."""
-        stiffness, steps, flips, calm = self.stiffness * self.repeats, 0, 0, 0
+    def _phase(self, looseness: float, may_run_off: bool = False) -> float:
+        """Step until little is left to gain beside ‖β − β₀‖²/σ. Returns how much stiffer the next may be.
+
+        It returns 0 if w runs off, as it can when the rows that would have held it have been set aside.
+        """
+        stiffness, w, self.blocked = self.stiffness * self.repeats, self.weights[:-1], False
+        steps, flips, calm, size = 0, 0, 0, w @ w
         while steps < MOST_STEPS:
             length, slope = self._search(self._aim(self.gradient), stiffness)
             self._move(length)
             steps, flips = steps + 1, flips + self.progress.flips
+            self.blocked = length < BLOCKED and self.progress.flips > 0
+            if may_run_off and steps % 4 == 0 and w @ w > 9 * size:
+                return 0.0
             # Without a flip the function was quadratic, so a whole step solves it, rounding permitting.
             calm = calm + 1 if self.directions.exact and not self.progress.flips else 0
             if calm == 3 or (calm and abs(length - 1) < 1e-3):
@@ -154,8 +170,10 @@ class Newton:
 
     def _predict(self) -> None:
         """Follow the minimum to the new phase as if the same variables stayed free, which most of them do."""
-        self._aim(self.jolt)
-        self._move(1.0)
+        self.blocked = False
+        direction = self._aim(self.jolt)
+        self._move(0.0)
+        self._move(min(1.0, self._search(direction, self.stiffness * self.repeats)[0]))
 
     def _aim(self, gradient: Floats) -> Floats:
         """Find a direction, and how each active score changes along it."""
@@ -167,7 +185,7 @@ class Newton:
 
     def _direct(self, gradient: Floats) -> Floats:
         free = self.active.free[: self.progress.free]
-        direction = self.directions.find(free, self.stiffness * self.repeats, gradient)
+        direction = self.directions.find(free, self.stiffness * self.repeats, gradient, self.blocked)
         self.task.score(self.active.rows, direction, direction[-1], self.active.change)
         return direction
 

@@ -165,7 +165,7 @@ def line_search(active: Active, direction: Floats, stiffness: float, gradient: F
 
 @compiled(reorder=True)
 def stiffen(data: Rows, active: Active, growth: float, anchored: bool, jolt: Floats) -> float:
-    """Multiply σ by `growth`, and if `anchored` move the anchor to β. Returns the mean drift.
+    """Multiply σ by `growth`, and if `anchored` move the anchor to β. Returns a typical drift.
 
     `jolt` gets the change in the gradient that would follow if no free variable met its bound.
     """
@@ -176,7 +176,7 @@ def stiffen(data: Rows, active: Active, growth: float, anchored: bool, jolt: Flo
         rise[i] = new + growth * (rise[i] - anchor[i])
         fall[i] = new + growth * (fall[i] - anchor[i])
         anchor[i] = new
-        total += drift[i]
+        total += np.sqrt(np.sqrt(drift[i]))  # a few rows with rare features drift vastly further
     for j in range(len(jolt)):
         jolt[j] = 0.0
     excesses = 0.0
@@ -186,7 +186,7 @@ def stiffen(data: Rows, active: Active, growth: float, anchored: bool, jolt: Flo
             add(data, rows[i], excess, jolt)
             excesses += excess
     jolt[-1] = excesses
-    return total / len(beta)
+    return 1.45 * (total / len(beta)) ** 4
 
 
 @compiled

@@ -48,6 +48,12 @@ class Task:
         """A typical ‖x‖²."""
         return float(self.norms(self.some).sum()) / max(1, len(self.some)) or 1.0
 
+    @cached_property
+    def cost(self) -> float:
+        """A typical bound on β, for targets of unit spread."""
+        bounds = np.maximum(self.problem.upper[self.some], -self.problem.lower[self.some])
+        return float(bounds.mean()) / self.problem.scale
+
     def stop_reason(self) -> Status | None:
         return self.control.stop_reason(self.steps)
 
