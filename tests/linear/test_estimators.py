@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import datasets, svm
+from sklearn.exceptions import ConvergenceWarning
 
 from widemargin import SVC, SVR, NotSeparableError, audit
+from widemargin.solvers.solver import Solver
 
 
 def classes(count=2):
@@ -20,7 +22,8 @@ def dense(matrix):
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 @pytest.mark.parametrize("count", [2, 3])
-def test_classifier_matches_libsvm(form, count):
+def test_classifier_matches_libsvm(form, count, monkeypatch):
+    monkeypatch.setattr(Solver, "_kernel_is_cheap", lambda *_: False)
     X, y = classes(count)
     weights = np.arange(len(y)) % 3 + 0.5
     settings = {"kernel": "linear", "C": 0.05, "tol": 1e-6, "class_weight": {0: 2}}
@@ -56,6 +59,21 @@ def test_a_unix_time_scores_like_its_difference(form):
     scores = model.decision_function(moved)
     assert scores == pytest.approx(plain.decision_function(X), abs=1e-4)
     assert np.array_equal(pickle.loads(pickle.dumps(model)).decision_function(moved), scores)
+
+
+def test_pairs_that_the_kernel_solver_leaves_are_finished():
+    X, y = classes(3)
+    model = SVC(kernel="linear", C=1000).fit(X, y)
+    assert model.kernel_evaluations_ > 0 and model.certificate_.status == "optimal"
+    assert audit(model, X, y).kkt_violation <= 1e-3
+
+
+def test_a_year_in_seconds_stalls_but_keeps_the_other_features():
+    X, y = classes()
+    vast = X * np.where(np.arange(8) == 0, 1e7, 1)
+    with pytest.warns(ConvergenceWarning, match="stalled"):
+        model = SVC(kernel="linear").fit(vast, y)
+    assert np.mean(model.predict(vast) == SVC(kernel="linear").fit(X, y).predict(X)) > 0.93
 
 
 def test_hashed_features_give_the_weights_of_the_columns_in_use():

@@ -1,5 +1,6 @@
 """The way in: send each problem of a batch to the method that suits its size."""
 
+from dataclasses import replace
 from functools import cached_property, partial, singledispatch
 from typing import TYPE_CHECKING, Any
 
@@ -51,8 +52,11 @@ class Solver:
         outcome = starting_outcome(batch, start)
         sizes = batch.offsets[1:] - batch.offsets[:-1]
         keeps_w = self.centre is not None and bool((batch.splits == sizes).all())
-        if self.is_small or not keeps_w or self._kernel_is_cheap(sizes):
-            self._try_small(batch, sizes, outcome)
+        if self.is_small or not keeps_w:
+            self._try_small(batch, sizes, outcome, self.control)
+        elif self._kernel_is_cheap(sizes):  # for about as long as keeping w would take
+            most = min(self.control.max_steps, 3000 + 40 * self.X.shape[1])
+            self._try_small(batch, sizes, outcome, replace(self.control, max_steps=most))
         unfinished = np.flatnonzero(outcome.status == UNFINISHED)
         if len(unfinished) and keeps_w:
             self._finish_linear(batch, unfinished, outcome)
@@ -62,7 +66,8 @@ class Solver:
 
     def _kernel_is_cheap(self, sizes: Indices) -> bool:
         """Whether problems of the linear kernel are so short that forming K beats keeping w."""
-        return bool(sizes.max() <= 200)
+        many = len(sizes) >= 3 and (isinstance(self.X, np.ndarray) or self.X.shape[1] <= 1000)
+        return bool(sizes.max() <= (_LONGEST_CHEAP_LINE if many else 200))
 
     @cached_property
     def _linear(self) -> Any:
@@ -92,9 +97,9 @@ class Solver:
         single = work < 20 * WORTH_A_THREAD or isinstance(self.gram.exact, CallableTiles)
         return 1 if single else self.control.threads
 
-    def _try_small(self, batch: Batch, sizes: Indices, outcome: Outcome) -> None:
+    def _try_small(self, batch: Batch, sizes: Indices, outcome: Outcome, control: Control) -> None:
         """Solve in compiled code what suits that. The rest stays unfinished."""
-        control, count, size = self.control, len(sizes), int(sizes.max())
+        count, size = len(sizes), int(sizes.max())
         tiles = self.gram.exact if self.is_small else self.gram.fast
         work = float(np.square(sizes, dtype=float).sum()) * tiles.cost
         if isinstance(tiles, CallableTiles) or not small.within_budget(tiles, size):

@@ -119,7 +119,7 @@ class Newton:
                 safe = self.beta.copy(), self.weights.copy(), self.stiffness
             # A row stays if its score may yet reach a kink, to judge by how it and the others have moved.
             reach = caution * self.stiffness
-            if not (kept := self._shrink(reach * (drift + 0.4 * violation), reach)):
+            if not (kept := self._shrink(reach * (drift + 0.7 * violation), reach)):
                 break
             self._predict()
             if not (growth := self._phase(FIRM, may_run_off=kept < everyone)):
@@ -190,7 +190,7 @@ class Newton:
         return direction
 
     def _search(self, direction: Floats, stiffness: float) -> tuple[float, float]:
-        return line_search(self.active, direction, stiffness, self.gradient)
+        return line_search(self.active, direction, stiffness, self.weights, self.gradient)
 
     def _shrink(self, reach: float, reach_by_drift: float) -> int:
         self.active = self.active.first(shrink(self.active, reach, reach_by_drift, self.beta))

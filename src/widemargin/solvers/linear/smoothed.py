@@ -128,18 +128,22 @@ def move(
 
 
 @compiled(reorder=True)
-def line_search(active: Active, direction: Floats, stiffness: float, gradient: Floats) -> tuple[float, float]:
+def line_search(
+    active: Active, direction: Floats, stiffness: float, weights: Floats, gradient: Floats
+) -> tuple[float, float]:
     """The length of the step to the minimum along `direction`, and the slope at the start."""
     _, _, _, lower, upper, _, rise, fall, beta, change, _ = active
-    initial, norm = gradient[-1] * direction[-1], 0.0
+    initial, norm, size = gradient[-1] * direction[-1], 0.0, 0.0
     for j in range(len(direction) - 1):
         initial += gradient[j] * direction[j]
         norm += direction[j] * direction[j]
+        size += weights[j] * weights[j]
     if not initial < 0:
         return 0.0, 0.0
 
     # The slope is piecewise linear in the length: find its root by Newton's method within a bracket.
-    length, short, long = 1.0, 0.0, np.inf
+    # A rare feature's weight can be flung a vast way for little gain, so long steps are tried short first.
+    length, short, long = np.sqrt(size / norm) if norm > size > 0 else 1.0, 0.0, np.inf
     for _attempt in range(60):
         slope, curvature = initial + length * norm, 0.0
         for i in range(len(beta)):
@@ -155,7 +159,7 @@ def line_search(active: Active, direction: Floats, stiffness: float, gradient: F
         if abs(slope) <= -FLAT * initial:
             return (better if abs(better - length) < 0.2 * length else length), initial
         if short < better < long:
-            length = better
+            length = min(better, 4 * length) if length < 1 else better
         elif short == 0:
             length = long * max(0.01, initial / (initial - slope))
         else:

@@ -122,15 +122,15 @@ def exact_sum(values: Floats) -> float:
 
 @compiled(reorder=True)
 def _balance(beta: Floats, lower: Floats, upper: Floats, excess: float) -> None:
-    """Remove `excess` from Σβ, through the free variables if they have the room."""
-    room = side = size = 0.0
+    """Remove `excess` from Σβ: through the free variables if they have room, or by scaling one sign down."""
+    room = heavier = lighter = 0.0
     for i in range(len(beta)):
         room += min(abs(beta[i]), upper[i] - beta[i] if beta[i] > 0 else beta[i] - lower[i])
-        side += abs(beta[i]) * (beta[i] * excess > 0)
-        size += abs(beta[i])
+        heavier += abs(beta[i]) * ((beta[i] > 0) == (excess > 0))
+        lighter += abs(beta[i]) * ((beta[i] > 0) != (excess > 0))
     for i in range(len(beta)):
         if room > 2 * abs(excess):
             own = min(abs(beta[i]), upper[i] - beta[i] if beta[i] > 0 else beta[i] - lower[i])
             beta[i] -= own * (excess / room)
-        elif beta[i] * excess > 0 and abs(excess) > 1e-14 * size:
-            beta[i] *= max(0.0, 1 - abs(excess) / side)
+        elif (beta[i] > 0) == (excess > 0) and abs(excess) > 1e-14 * heavier:
+            beta[i] *= min(1.0, lighter / heavier)
