@@ -60,9 +60,10 @@ def _lower_the_cost(batch: Batch, outcome: Outcome, index: int, solver: Solver) 
     with np.errstate(over="ignore"):
         primal = found.squared_norm / 2 + np.where(errors > 0, problem.upper, -problem.lower) @ slacks
     outcome.steps[index] += second.steps[0]
-    if not Assessment(*outcome.assessments[index]).primal < primal or is_lost(
-        batch, outcome, index, solver, 1
-    ):
+    first = Assessment(*outcome.assessments[index])
+    # Residuals that come from w show their rounding. Those from K can hide it.
+    shown = solver.centre is not None and first.violation < problem.scale
+    if not first.primal < primal or (not shown and is_lost(batch, outcome, index, solver, 1)):
         outcome.beta[span], outcome.residual[span] = second.beta, second.residual
         outcome.assessments[index] = found._replace(bias=bias, second_bias=bias, primal=primal)
 
