@@ -23,7 +23,8 @@ _SKETCH_VIOLATION = 1.5  # in margins
 _FEWEST_NARROWED = 600
 _NARROWED_SHARE = 0.6  # a view that would keep more isn't worth making
 _NARROWED_REDUCTION = 0.03  # of the violation, after which the other variables get another look
-_CRAWLING = 300  # SMO steps for each support vector; tens are usual
+_CRAWLING = 100  # SMO steps for each support vector; tens are usual
+_NEAR_NEWTON, _FAR_NEWTON = 0.15, 5.0  # cycles, times the cube of the free variables
 
 
 class Descent:
@@ -44,6 +45,7 @@ class Descent:
         self.newton = self.to_the_floor = False
         self.stop: Status | None = None
         self.floor = 0.0  # of the violation, set by float64's rounding
+        self.widest_violation = math.inf  # the last that was seen among all the variables
         self.support = 0  # the most support vectors seen in a view
         self.debt = 0.0  # kernel values that the wider views are owed
         self.best, self.best_at, self.next_review = math.inf, 0.0, 3e7
@@ -181,6 +183,8 @@ class Descent:
         work, self.latest = self.ledger.work, workspace
         if self.control.on_point is not None and time.monotonic() > self.recorded + RECORDING_PAUSE / 2:
             self.record()
+        if workspace.size == len(self.problem.rows):
+            self.widest_violation = violation
         if violation < self.best / 2:
             self.best, self.best_at = violation, work
         if work > self.next_review:
@@ -194,7 +198,10 @@ class Descent:
         """Turn to Newton steps if they now look cheaper, or give up if the violation no longer falls."""
         work, free = self.ledger.work, workspace.count_free()
         self.next_review, self.support = 1.2 * work, max(self.support, workspace.count_support())
-        affordable = free < 0.7 * self.largest_exact_block() and work > 2e8 + 2 * free**3
+        # The farther the optimum, the more variables must join and leave the free set.
+        distance = min(1.0, self.widest_violation / abs(self.problem.scale))
+        newton_cost = (_NEAR_NEWTON + _FAR_NEWTON * distance) * free**3
+        affordable = free < 0.7 * self.largest_exact_block() and work > 2e8 + newton_cost
         crawls = self.blocks.steps > _CRAWLING * self.support or (self.is_hard and work > 20 * self.best_at)
         self.newton |= (affordable and crawls) or self.blocks.defeats > 30
         if work > 20 * self.best_at + 2e11 + 200 * len(self.problem.rows) ** 2 * self.ledger.tiles.cost:
