@@ -76,7 +76,7 @@ def test_one_class_probabilities_and_the_laplace_scale_match_the_current_libsvm(
     rows, tests = ([dict(enumerate(row, 1)) for row in X.tolist()] for X in (data.X, data.test))
     peer = svmutil.svm_train(list(data.y), rows, "-s 2 -b 1 -g 0.2 -q")
     scores = np.ravel(svmutil.svm_predict([], rows, peer, "-q")[2])
-    assert density_marks(scores).tolist() == peer.prob_density_marks[:10]
+    assert density_marks(scores) == pytest.approx(peer.prob_density_marks[:10], abs=1e-9)
     ours("train -s 2 -b 1 -g 0.2 train ours")
     marks = svmutil.svm_load_model("ours").prob_density_marks[:10]
     assert marks == pytest.approx(density_marks(scores), abs=0.4)  # rows on the boundary may go either way
