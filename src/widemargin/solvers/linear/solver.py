@@ -15,7 +15,7 @@ from widemargin.solvers.linear.rows import compressed, narrowed, shifted_rows
 from widemargin.solvers.linear.task import Point, Task
 from widemargin.solvers.problem import Floats, Problem, Status
 
-OPENING_SWEEPS, FEWEST_SWEEPS, MOST_SWEEPS = 8, 100, 500
+OPENING_SWEEPS, FEWEST_SWEEPS, MOST_SWEEPS = 12, 100, 500
 
 
 class LinearSolver:
@@ -64,5 +64,5 @@ def _sweeps_before_newton(task: Task) -> float:
     sweeps = factorising / (count * task.data.row_cost)
     if width <= LARGEST_FACTOR and sweeps < FEWEST_SWEEPS:
         # At a small C a few sweeps get most rows right, and more cheaply than steps on all the rows do.
-        return OPENING_SWEEPS if sweeps > OPENING_SWEEPS / 2 and task.cost * task.row_norm < 20 else 0
+        return OPENING_SWEEPS if sweeps > OPENING_SWEEPS and task.cost * task.row_norm < 20 else 0
     return min(max(sweeps, FEWEST_SWEEPS), MOST_SWEEPS)
