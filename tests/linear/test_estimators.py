@@ -1,12 +1,15 @@
 """The linear solvers behind SVC and SVR, on more rows than the kernel solver keeps for itself."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import datasets, svm
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from widemargin import SVC, SVR, NotSeparableError, audit
 from widemargin.solvers.solver import Solver
@@ -74,6 +77,19 @@ def test_a_vast_feature_stalls_but_keeps_the_other_features():
     with pytest.warns(ConvergenceWarning, match="stalled"):
         model = SVC(kernel="linear", tol=1e-6).fit(vast, y)
     assert np.mean(model.predict(vast) == SVC(kernel="linear").fit(X, y).predict(X)) > 0.9
+
+
+def test_blas_gets_its_threads_back_whichever_fit_ends_last():
+    X, y = classes(3)
+    model = SVC(kernel="linear", C=1000, multi_class="ovr", n_jobs=3)
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        model.fit(X, y)
+        assert threadpool_info() == before
+    before = threadpool_info()
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda _: clone(model).fit(X, y), range(6)))
+    assert threadpool_info() == before
 
 
 def test_hashed_features_give_the_weights_of_the_columns_in_use():

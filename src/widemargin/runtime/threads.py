@@ -21,8 +21,7 @@ class _Shared:
     def __init__(self) -> None:
         self.pool = ThreadPoolExecutor(MOST_THREADS, thread_name_prefix="widemargin")
         self.lock = threading.Lock()
-        self.blas_holders = 0
-        self.blas_limiter: Any = None
+        self.blas_is_held = False
         self.limit_before_hold = 0
 
 
@@ -48,7 +47,7 @@ def _blas() -> Any:
 
 def _outside_limit() -> int:
     """joblib and threadpoolctl both state their limit by setting the BLAS thread count."""
-    if _shared.blas_holders:
+    if _shared.blas_is_held:
         return _shared.limit_before_hold
     return min((library.num_threads for library in _blas().lib_controllers), default=_cores())
 
@@ -62,19 +61,22 @@ def thread_count(n_jobs: int | None) -> int:
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Keep BLAS's own threads from contending with ours. Holds may overlap."""
+    """Keep BLAS's own threads from contending with ours.
+
+    Of holds that overlap, only the first counts: threadpoolctl lets no other thread lift its limit.
+    """
     with _shared.lock:
-        if not _shared.blas_holders:
+        limiter = None
+        if not _shared.blas_is_held:
             _shared.limit_before_hold = _outside_limit()
-            _shared.blas_limiter = _blas().limit(limits=1)
-        _shared.blas_holders += 1
+            limiter, _shared.blas_is_held = _blas().limit(limits=1), True
     try:
         yield
     finally:
-        with _shared.lock:
-            _shared.blas_holders -= 1
-            if not _shared.blas_holders:
-                _shared.blas_limiter.restore_original_limits()
+        if limiter is not None:
+            with _shared.lock:
+                limiter.restore_original_limits()
+                _shared.blas_is_held = False
 
 
 def parallel_map(

@@ -9,7 +9,7 @@ import numpy as np
 from widemargin.kernels.gram import Gram, centred, linear_centre
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.tiles import WORTH_A_THREAD, CallableTiles
-from widemargin.runtime.threads import parallel_map
+from widemargin.runtime.threads import parallel_map, single_threaded_blas
 from widemargin.solvers import small
 from widemargin.solvers.conditions import assess
 from widemargin.solvers.control import Control
@@ -90,7 +90,8 @@ class Solver:
             outcome.beta[span], _, outcome.residual[span], outcome.assessments[index] = point
             self._report(outcome, 0.0)
 
-        parallel_map(solve_one, unfinished.tolist(), control.threads, control.cancel)
+        with single_threaded_blas():
+            parallel_map(solve_one, unfinished.tolist(), control.threads, control.cancel)
 
     def _threads(self, work: float) -> int:
         """Asking for the thread count takes longer than a tiny fit."""

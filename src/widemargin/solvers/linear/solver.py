@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.runtime.threads import single_threaded_blas
 from widemargin.solvers.conditions import assess
 from widemargin.solvers.control import Control
 from widemargin.solvers.linear.descent import Descent
@@ -34,8 +33,7 @@ class LinearSolver:
     ) -> tuple[Point, Status, int]:
         """Go on from a feasible `start`, on which `steps` were spent. May raise `Unbounded`."""
         task = Task(self.data, problem, self.control, steps, on_progress)
-        with single_threaded_blas():
-            return *_solve(task, start.copy()), task.steps
+        return *_solve(task, start.copy()), task.steps
 
 
 def _solve(task: Task, start: Floats) -> tuple[Point, Status]:
