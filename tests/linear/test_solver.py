@@ -145,6 +145,15 @@ def test_a_stopped_solve_is_feasible_and_usable(limit):
     assert np.mean(scores * signal > 0) > 0.88
 
 
+def test_large_data_out_of_time_gets_the_model_of_a_sample():
+    X, signal = generate(60_000, 200, noise=0.3)
+    problem = pose(np.sign(signal), 1)
+    point, status, _ = solve(X, problem, deadline=-np.inf)
+    assert status == Status.MAX_TIME and violation(X, problem, point.beta) > 1e-3
+    assert np.count_nonzero(point.beta) <= 1200
+    assert np.mean((problem.target - point.residual + point.assessment.bias) * signal > 0) > 0.8
+
+
 def test_a_warm_start_saves_steps():
     X, signal = generate(3000, 10)
     problem = pose(np.sign(signal), 1)

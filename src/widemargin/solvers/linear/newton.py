@@ -34,6 +34,7 @@ class _Stopped(Exception):
 
 
 class Newton:
+    sample: Indices  # the variables last taken up
     active: Active
     progress: Progress  # after the last move
     repeats: float  # how many variables each active one stands for
@@ -59,7 +60,7 @@ class Newton:
             return self._rounds()
         except _Stopped:
             reason = self.task.stop_reason() or Status.MAX_TIME
-            point = self._wind_up(start)
+            point = self._wind_up(start, reason)
             return point, Status.OPTIMAL if self.task.is_solved(point) else reason
 
     def _sketch(self) -> None:
@@ -205,9 +206,12 @@ class Newton:
             self.data, self.active, direction, length, stiffness, self.weights, self.gradient
         )
 
-    def _activate(self, variables: Indices, dual_weights: Floats | None = None) -> None:
-        """Work on these variables, which stand for all, anchored at `self.beta`: 0, or one with Xᵀβ given."""
-        self.repeats = len(self.task.movable) / len(variables)
+    def _activate(self, variables: Indices, dual_weights: Floats | None = None, alone: bool = False) -> None:
+        """Work on these variables, anchored at `self.beta`: 0, or one with Xᵀβ given.
+
+        Unless `alone`, they stand for all.
+        """
+        self.sample, self.repeats = variables, 1.0 if alone else len(self.task.movable) / len(variables)
         self._load(variables)
         self.gradient[:-1], self.gradient[-1] = self.weights[:-1], 0.0
         if dual_weights is not None:
@@ -221,12 +225,15 @@ class Newton:
         self.task.score(active.rows, self.weights, self.weights[-1], active.change)
         load(self.problem, active, self.beta, self.stiffness * self.repeats, self.repeats)
 
-    def _wind_up(self, start: Point | None) -> Point:
+    def _wind_up(self, start: Point | None, reason: Status) -> Point:
         """A usable model. Xᵀβ is far from w midway through a phase, so with no start that is finished."""
         if start is None and not self.task.control.cancelled:
             self.winding_up = True
             if self.repeats > 1:
-                self._activate(self.task.movable)
+                row_cost = self.data.row_cost
+                nanoseconds = len(self.task.movable) * row_cost * (20 + row_cost)  # passes, and a Hessian
+                hurried = reason == Status.MAX_TIME and nanoseconds > 1e8
+                self._activate(self.sample if hurried else self.task.movable, alone=True)
             self._move(0.0)
             self._phase(0.0)
         if self.repeats == 1:
