@@ -32,7 +32,7 @@ def _process(module: str, rows: int, repeats: int, **environment: str) -> Record
 
 
 def measure(bench: Bench) -> None:
-    for rows in (200, 3000):  # small and large problems may need different code
+    for rows in (200, 3000, 10_000):  # small and large problems need different code
         if bench.wants(name := f"{rows:,} rows"):
             with tempfile.TemporaryDirectory() as cache:
                 first = _process(OURS, rows, 1, NUMBA_CACHE_DIR=cache)

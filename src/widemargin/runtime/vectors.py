@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import config, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 
@@ -19,7 +19,7 @@ def _vector_bytes() -> int:
     """As wide as possible while six vectors and their operands stay in registers."""
     features = config.CPU_FEATURES
     if features is None:
-        features = binding.get_host_cpu_features().flatten()
+        features = codegen.get_host_cpu_features()
     return 256 if "+avx512f" in features else 64
 
 
