@@ -107,6 +107,16 @@ def test_wide_and_mostly_zero_data(form, shape):
     assert_solves(X, pose(np.sign(signal), 10), form)
 
 
+def test_descent_closes_the_gap_at_a_large_cost():
+    X, signal = generate(600, 4000, 0.005)
+    X[1], signal[1] = X[0] * 1.001, -signal[0]  # not separable at this cost
+    problem = pose(np.sign(signal), 30)
+    point = assert_solves(X, problem, sparse.csr_array)
+    w = X.T @ point.beta
+    slacks = np.maximum(0, 1 - problem.target * (X @ w + point.assessment.bias))
+    assert w @ w / 2 + 30 * slacks.sum() <= 1.0011 * (np.abs(point.beta).sum() - w @ w / 2)
+
+
 def test_rows_are_picked_and_those_without_bounds_only_scored():
     X, signal = generate(3000, 6)
     rows = np.random.default_rng(0).permutation(3000)[:2000]

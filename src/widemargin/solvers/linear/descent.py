@@ -45,11 +45,15 @@ class Descent:
             if max(worst, abs(self.penalty * self.total)) > aim:
                 self._focus(order[violations > HOT * worst], len(order))
                 order = kept
-            elif task.is_solved(point := task.judge(self.beta.copy())):
-                return point, Status.OPTIMAL
-            else:
-                self.visits += 2 * len(self.beta)
+                continue
+            point = task.judge(self.beta.copy())
+            self.visits += 2 * len(self.beta)
+            if not task.is_solved(point):
                 order, aim = task.movable.copy(), 0.8 * aim
+            elif point.gap > task.control.tol and aim > task.tolerance / 100:
+                aim /= 4  # at a large C, slacks within the tolerance still swell the primal
+            else:
+                return point, Status.OPTIMAL
         point = task.judge(self.beta)
         return point, Status.OPTIMAL if task.is_solved(point) else reason
 
