@@ -50,12 +50,20 @@ class Descent:
             self.visits += 2 * len(self.beta)
             if not task.is_solved(point):
                 order, aim = task.movable.copy(), 0.8 * aim
-            elif point.gap > task.control.tol and aim > task.tolerance / 100:
-                aim /= 4  # at a large C, slacks within the tolerance still swell the primal
+            elif aim > task.tolerance / 100 and self._slacks_swell(point):
+                aim /= 4
             else:
                 return point, Status.OPTIMAL
         point = task.judge(self.beta)
         return point, Status.OPTIMAL if task.is_solved(point) else reason
+
+    def _slacks_swell(self, point: Point) -> bool:
+        """At a large C, slacks within the tolerance can still keep the primal well above the dual."""
+        problem, found = self.task.problem, point.assessment
+        errors = point.residual - found.bias
+        costs = np.where(errors > 0, problem.upper, -problem.lower)
+        losses = np.where(costs < np.inf, costs, 0.0) @ np.maximum(np.abs(errors) - problem.epsilon, 0.0)
+        return bool(found.squared_norm / 2 + losses > (1 + self.task.control.tol) * found.dual)
 
     def _focus(self, hot: Indices, count: int) -> None:
         """Late on, a few rows that are nearly alike hold all the others up. Visit those more often."""
