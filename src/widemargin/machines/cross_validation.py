@@ -7,6 +7,7 @@ import numpy as np
 
 from widemargin.kernels.layout import is_dense
 from widemargin.kernels.sweep import Weights
+from widemargin.machines.diagnosis import refuse_indefinite
 from widemargin.machines.folds import Bounds, Solved, in_groups, solve_folds
 from widemargin.machines.machine import Machine
 from widemargin.machines.reductions import Posed, pose, unit_costs
@@ -69,6 +70,8 @@ class CrossValidation:
 
     def train(self, machine: Machine) -> Trained:
         """A hard margin may raise `Unbounded`."""
+        if machine.is_hard:
+            refuse_indefinite(self.solver.kernel)
         sample, status = self.folds[0].sample, Status.OPTIMAL
         classes = int(sample.targets.max()) + 1 if machine.is_classifier else 0
         parts: list[list[_Machines]] = [[] for _ in self.folds]

@@ -35,14 +35,18 @@ def inspect_supplied(solver: Solver, rows: Indices) -> bool:
     return looks_indefinite(solver, rows)
 
 
-def refuse_impossible(
-    machine: Machine, kernel: Kernel, X: Any, sample: Sample, costs: Floats, indefinite: bool
-) -> None:
+def refuse_indefinite(kernel: Kernel, indefinite: bool = False) -> None:
     if indefinite or kernel.is_indefinite:
         raise ValueError(
             "C=inf needs a positive semi-definite kernel, and this one is indefinite, so no margin is "
             "defined. Use a finite C, or another kernel."
         )
+
+
+def refuse_impossible(
+    machine: Machine, kernel: Kernel, X: Any, sample: Sample, costs: Floats, indefinite: bool
+) -> None:
+    refuse_indefinite(kernel, indefinite)
     if can_merge(kernel, len(sample.rows)):
         refuse_clashing_twins(machine, X, sample, costs)
 
