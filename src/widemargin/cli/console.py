@@ -74,7 +74,7 @@ def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, ImportError) and error.name in _EXTRAS:
-        return f"this needs {error.name}: pip install 'widemargin[{_EXTRAS[error.name]}]'"
+        return f'this needs {error.name}: in widemargin\'s folder, run pip install ".[{_EXTRAS[error.name]}]"'
     return str(error) or "out of memory"
 
 

@@ -15,7 +15,7 @@ def save_onnx(model: Any, path: PathLike) -> None:
         from widemargin.formats.onnx.export import to_onnx
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            "ONNX export needs: pip install 'widemargin[onnx]'", name=error.name
+            "ONNX export needs the `onnx` extra: run `pip install onnx`", name=error.name
         ) from None
     with atomic_path(path) as temporary:
         temporary.write_bytes(to_onnx(model).SerializeToString())
