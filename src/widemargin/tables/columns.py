@@ -17,6 +17,8 @@ MOST_LEVELS = 100
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(unnamed: 0|index|row ?n\w+|__index.*)$)|[a-z]I[dD]$"
 )
+# These may name a quantity too, as in "Reynolds number", so they count only if the values look issued.
+_SERIAL_NAME = re.compile(r"(?i:(^|[\W_])(no\.?|nr\.?|number|code|phone|ssn|sku)$)|[a-z](No|Number|Code)$")
 # A number with something beside it: "12 mm", "<0.5", "(40)", "USD 3.50", but not "Store 3" or "#17"
 _NEAR_NUMBER = re.compile(r"([^\w#]{0,3}|[A-Z]{3} (?=\d+[.,]))\d[\d., ]*(\D{0,12})")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -103,8 +105,13 @@ def _useless_numbers(name: str, values: NDArray[np.float64], alone: bool) -> str
     if _IDENTIFIER_NAME.search(name) and len(different) > 0.5 * len(values):
         return "an identifier"
     if len(different) == len(values) >= 20:
-        consecutive = np.ptp(different) < 1.1 * len(different)
-        if consecutive or (len(values) >= 50 and different[0] >= 1e4 and (np.diff(values) > 0).all()):
+        if _SERIAL_NAME.search(name) and different[-1] < 10 * different[0]:
+            return "an identifier"
+        span, steps = np.ptp(different), np.diff(values)
+        # A measurement that was packed so closely, and at uneven steps, would have had ties.
+        has_gaps = span < len(values) ** 2 / 20 and np.ptp(steps) > 0
+        counts_up = len(values) >= 50 and (steps > 0).all() and (has_gaps or different[0] >= 1e4)
+        if span < 1.1 * len(values) or counts_up:
             return "an identifier: it numbers the rows"
     return None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from widemargin.tables.cells import as_texts, counted, listing
 from widemargin.tables.columns import Decision, Kind, decide
-from widemargin.tables.leaks import copies_target, determines_target
+from widemargin.tables.leaks import copies_target, determines_target, find_copies
 from widemargin.tables.table import Table
 from widemargin.tables.targets import Outcomes, Task, read_outcomes
 
@@ -28,6 +29,14 @@ class Dataset:
     @property
     def task(self) -> Task:
         return self.target.task if self.target else Task.NOVELTY
+
+    @cached_property
+    def copies(self) -> NDArray[np.intp]:
+        """Rows that share a number here stay on one side of every split."""
+        if self.table.matrix is not None:
+            return np.arange(len(self.table))
+        target = [self.target.values] if self.target else []
+        return find_copies([*self.table.columns.values(), *target], len(self.table))
 
     def outcomes(self, rows: NDArray[np.intp]) -> NDArray[Any] | None:
         return self.target.values[rows] if self.target else None

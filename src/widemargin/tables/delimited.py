@@ -53,16 +53,17 @@ def read_delimited(stream: IO[str], options: ReadOptions, tell: Callable[[str], 
     decimal = options.decimal or find_decimal(body, names, separator, options)
 
     rows = chain(((line, row) for line, row in first if line >= top + layout.has_header), rows)
-    empty = 0
+    empty = first_empty = 0
     while batch := list(islice(rows, max(BATCH_CELLS // width, 256))):
-        kept = {line: row for line, row in batch if width == 1 or _has_text(row)}
-        empty += sum(len(row) > 1 for line, row in batch if line not in kept)
+        kept = {line: row for line, row in batch if _has_text(row) or len(row) == width == 1}
+        if emptied := [line for line, row in batch if line not in kept and (len(row) > 1 or width == 1)]:
+            empty, first_empty = empty + len(emptied), first_empty or emptied[0]
         if kept:
             cells = [row if len(row) == width else _trimmed(row, width, line) for line, row in kept.items()]
             columns = (np.array(column, dtype=TEXT) for column in zip(*cells, strict=True))
             yield Table(dict(zip(names, columns, strict=True)), np.array([*kept]), decimal=decimal)
     if empty:
-        tell(f"Skipped {counted(empty, 'row')} with every cell empty.")
+        tell(f"Skipped {counted(empty, 'row')} with every cell empty, the first at line {first_empty:,}.")
 
 
 def _sniff_separator(head: list[str]) -> str:
@@ -87,8 +88,7 @@ def _rows(lines: Iterator[str], separator: str, skipped: int) -> Iterator[tuple[
     line = skipped + 1
     try:
         for row in reader:
-            if row:
-                yield line, row
+            yield line, row
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise ValueError(f"line {line:,}: a quote isn't closed where its cell ends ({error})") from None

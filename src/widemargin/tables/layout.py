@@ -62,14 +62,16 @@ def find_layout(rows: list[Row], options: ReadOptions) -> Layout:
             )
         return Layout(names, start, True)
 
-    while start and len(rows[start - 1]) == width and _filled(rows[start - 1]) > 1:
+    firsts = {row[0] for row in rows[start:]}
+    while start and len(above := rows[start - 1]) == width and (_filled(above) > 1 or above[0] in firsts):
         start -= 1  # a row with many holes, which looked like a title
     used = max(place + 1 for row in rows[start:] for place, cell in enumerate(row[:width]) if cell)
     if options.model is None:
         return Layout(numbered_names(used), start, False)
     for count in range(width, used - 1, -1):
         if known := names_by_position(options.model, count):
-            return Layout(known, start, False)
+            named = options.header is None and _are_pandas_names(rows[start], known, options.model)
+            return Layout(known, start, named)
     raise ValueError(
         f"the file has {width} columns and no header, but the model was trained on a file with "
         f"{len(options.model.file_columns)}; give those in the same order, with or without the target"
@@ -114,6 +116,11 @@ def _columns(rows: Sequence[Row], width: int, holes: Sequence[str]) -> list[list
 
 def _holds_numbers(cells: list[str]) -> bool:
     return 2 * sum(map(is_number, cells[:20])) > len(cells[:20])
+
+
+def _are_pandas_names(row: Row, names: list[str], model: Preprocessing) -> bool:
+    """Whether the row is what pandas, which counts from 0, calls these columns of a file with no header."""
+    return len(names) > 3 and row == [str(model.file_columns.index(name)) for name in names]
 
 
 def _is_header(top: Row, below: list[Row], options: ReadOptions) -> bool:

@@ -21,7 +21,8 @@ _SHAPES = {
     )
     for mark, thousands in (".,", ",.")
 }
-_CURRENCY = re.compile(r"\s*[$€£¥]\s*")
+# The range is Unicode's block of currency signs, such as € and ₹.
+_CURRENCY = re.compile(r"\s*(?:(?:us|ca|au|nz|hk|nt|mx|[acrs])?\$|[£¥฿\u20a0-\u20bf])\s*")
 
 
 def read_number(text: str, decimal: str) -> float | None:

@@ -66,10 +66,13 @@ def predictions(
             "--scores is for classifiers and one-class models; a regressor's score is its prediction"
         )
     labels = model.preprocessing.target.labels if model.preprocessing.target else ()
+    whole_labels = labels and model.classes_.dtype.kind == "i" and labels == tuple(map(str, model.classes_))
     any_rows = False
     for table, X in _encoded(model, batches, tell):
         any_rows = True
         answers = {"prediction": _predict(model, X)}
+        if whole_labels:  # so that Parquet holds numbers
+            answers["prediction"] = answers["prediction"].astype(np.int64)
         if scores:
             values = estimator.decision_function(X)
             answers |= {"score": values} if values.ndim == 1 else _by_class("score", labels, values)

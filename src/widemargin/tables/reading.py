@@ -20,10 +20,11 @@ from widemargin.tables.table import Table
 
 MOST_CELLS = 500_000_000  # in a file that is read whole
 LABEL = "label"
-_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _LIBSVM_START = re.compile(
     r"\s*([-+]?[\d.][-+\d.eE]*\s+)?(qid:\d+\s+)?\d+:[-+]?[\d.][-+\d.eE]*(\s+\d+:|\s*$|\s+#)"
 )
+_LABEL_OR_COMMENT = re.compile(r"\s*([-+\d.eE]+\s*)?(qid:\d+\s*)?(#.*)?", re.DOTALL)
 
 Tell = Callable[[str], None]
 
@@ -63,7 +64,7 @@ def read_batches(path: Path, options: ReadOptions, tell: Tell = lambda note: Non
             yield from _read_parquet(path)
             return
         with open_text(path, "r", options.encoding) as stream:
-            if options.separator is None and any(map(_LIBSVM_START.match, islice(stream, 20))):
+            if options.separator is None and _is_libsvm(stream):
                 yield from _read_libsvm(path)
             else:
                 stream.seek(0)
@@ -81,8 +82,14 @@ def read_batches(path: Path, options: ReadOptions, tell: Tell = lambda note: Non
 
 def open_text(path: Path, mode: str, encoding: str) -> IO[str]:
     """Open a file, compressed if its suffix says so."""
-    opener = import_module(_COMPRESSIONS.get(path.suffix.lower(), "builtins")).open
+    opener = import_module(COMPRESSIONS.get(path.suffix.lower(), "builtins")).open
     return opener(path, f"{mode}t", encoding=encoding, newline="")
+
+
+def _is_libsvm(stream: IO[str]) -> bool:
+    """Only the first line that tells counts, since times of day below a header look like features."""
+    telling = (line for line in islice(stream, 200) if not _LABEL_OR_COMMENT.fullmatch(line))
+    return bool(_LIBSVM_START.match(next(telling, "")))
 
 
 def _read_parquet(path: Path) -> Iterator[Table]:

@@ -1,5 +1,6 @@
 """Choose the values that the user left open, by cross-validation."""
 
+import re
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV
 
 import widemargin
@@ -17,6 +20,8 @@ from widemargin.tables.targets import Task
 
 _TUNED = ("C", "gamma", "epsilon", "nu")
 _FINAL_ONLY = ("probability", "device")
+_NEEDS_PROBABILITIES = re.compile("log_loss|brier|_ov[or]")
+_NEEDS_OWN_UNITS = re.compile("percentage|log_error|deviance")
 
 
 class Choice(NamedTuple):
@@ -30,6 +35,7 @@ def choose(
     task: Task,
     X: Any,
     y: Any,
+    copies: splitting.Rows,
     target_scale: float,
     verbose: bool,
     on_start: Callable[[int], None],
@@ -47,12 +53,17 @@ def choose(
 
     rows, _ = splitting.split(strata(task, y), recipe.search_rows / len(y), recipe.seed, 2 * recipe.folds)
     X, y = X[rows], y[rows]
-    folds = splitting.folds(strata(task, y), recipe.folds, recipe.seed)
+    folds = splitting.keeping_together(
+        copies[rows], strata(task, y), lambda groups: splitting.folds(groups, recipe.folds, recipe.seed)
+    )
     if len(folds) < 2:
         return Choice({name: grid[0] for name, grid in grids.items()})
     on_start(len(rows))
     parameters = {name: value for name, value in recipe.parameters.items() if name not in _FINAL_ONLY}
     scoring = recipe.scoring or _default_scoring(recipe, task, len(rows))
+    if recipe.scoring:
+        _check_scoring(recipe.scoring, task, X, y, recipe.scale)
+        parameters |= {"probability": True} if _NEEDS_PROBABILITIES.search(recipe.scoring) else {}
     if recipe.by_nu or not recipe.tune:
         grids |= _default_grids(unset if recipe.tune else [], task, X, y)
         estimator = recipe.estimator_class(task)(**parameters)
@@ -80,6 +91,19 @@ def choose(
 
 def strata(task: Task, y: NDArray[Any]) -> NDArray[Any]:
     return y if task is Task.CLASSIFICATION else np.zeros(len(y), np.int8)
+
+
+def _check_scoring(name: str, task: Task, X: Any, y: NDArray[Any], scaled: bool) -> None:
+    """Try the scorer on a trivial model, since a search buries the cause of its failure."""
+    if task is Task.REGRESSION and scaled and _NEEDS_OWN_UNITS.search(name):
+        raise ValueError(f"--scoring {name} means nothing for a standardised target; it needs --no-scale")
+    trivial = DummyClassifier() if task is Task.CLASSIFICATION else DummyRegressor()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            get_scorer(name)(trivial.fit(X, y), X, y)
+    except (ValueError, AttributeError, TypeError) as error:
+        fitting = "f1_macro" if task is Task.CLASSIFICATION else "neg_mean_absolute_error"
+        raise ValueError(f"--scoring {name} doesn't suit this target ({error}); {fitting} does") from None
 
 
 def _default_scoring(recipe: Recipe, task: Task, rows: int) -> str | None:

@@ -69,10 +69,13 @@ def held_out_share(count: int, asked: float | None) -> float:
 def _scoring_splits(data: Dataset, recipe: Recipe) -> list[tuple[Rows, Rows]]:
     count = len(data.table)
     groups = strata(data.task, data.target.values if data.target else data.table.lines)
-    if recipe.holdout is None and count <= MOST_NESTED_ROWS:
-        return splitting.folds(groups, 5, recipe.seed)
-    rows, held_out = splitting.split(groups, 1 - held_out_share(count, recipe.holdout), recipe.seed)
-    return [(rows, held_out)] if len(held_out) else []
+
+    def splitter(groups: NDArray[Any]) -> list[tuple[Rows, Rows]]:
+        if recipe.holdout is None and count <= MOST_NESTED_ROWS:
+            return splitting.folds(groups, 5, recipe.seed)
+        return [splitting.split(groups, 1 - held_out_share(count, recipe.holdout), recipe.seed)]
+
+    return splitting.keeping_together(data.copies, groups, splitter)
 
 
 def _fit(
@@ -99,6 +102,7 @@ def _fit(
             data.task,
             X,
             y,
+            data.copies[rows],
             target_scale,
             verbose,
             lambda rows: on_stage(f"{stage}: tuning on {rows:,} rows"),

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
+from types import SimpleNamespace
 from typing import IO, Any
 
 from numpy.typing import NDArray
@@ -13,10 +14,11 @@ from numpy.typing import NDArray
 from widemargin.runtime.atomic import atomic_path
 from widemargin.tables.database import connect, literal_path
 from widemargin.tables.numbers import is_number
-from widemargin.tables.reading import open_text
+from widemargin.tables.reading import COMPRESSIONS, open_text
 
 Batch = dict[str, NDArray[Any]]
 
+_OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".feather", ".zip", ".zst", ".parquet"}
 _FORMULA = re.compile(r"\s*[=@+-].|[\t\r]", re.DOTALL)
 
 
@@ -32,8 +34,12 @@ def write_table(path: Path | None, batches: Iterable[Batch], verbatim: bool = Fa
             sys.stdout.buffer.writelines(line.encode() for line in spool)
         return count
     suffixes = [suffix.lower() for suffix in path.suffixes]
+    is_parquet = suffixes[-1:] == [".parquet"]
+    uncompressed = path.stem if path.suffix.lower() in COMPRESSIONS else path.name
+    if not is_parquet and Path(uncompressed).suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(f"can't write that kind of file: {path}. Name a .csv, .tsv or .parquet file")
     with atomic_path(path) as temporary:
-        if suffixes[-1:] == [".parquet"]:
+        if is_parquet:
             return _write_parquet(temporary, batches)
         with open_text(temporary, "w", "utf-8") as stream:
             return _write_delimited(stream, batches, "\t" if ".tsv" in suffixes else ",", verbatim)
@@ -44,7 +50,9 @@ def as_inert_text(text: str) -> str:
 
 
 def _write_delimited(stream: IO[str], batches: Iterable[Batch], separator: str, verbatim: bool) -> int:
-    writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
+    # The csv module quotes a cell with a lone CR only if its rows end in CRLF.
+    ending_in_lf = SimpleNamespace(write=lambda row: stream.write(row[:-2] + "\n"))
+    writer = csv.writer(ending_in_lf, delimiter=separator, lineterminator="\r\n")
     guard = str if verbatim else as_inert_text
     count = 0
     for place, batch in enumerate(batches):
