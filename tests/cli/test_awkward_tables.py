@@ -114,3 +114,10 @@ def test_outputs_are_what_their_names_say(noise):
     assert pd.read_parquet("out.parquet").prediction.dtype == np.int64
     run("predict model.wm data.csv --keep note -o out.csv")
     assert pd.read_csv("out.csv").note.tolist() == ["one\rtwo"] * 100
+
+
+def test_a_row_of_totals_is_not_scored(noise):
+    run("train noise.csv -t a --no-tune -o model.wm")
+    text = noise[["y", *"abcd"]].to_csv(index=False)
+    Path("summed.csv").write_text(text + "Total,900,900,900,900\n")
+    assert results("evaluate model.wm summed.csv") == results("evaluate model.wm noise.csv")

@@ -54,9 +54,7 @@ def prepare(
     file_columns, outcomes = tuple(table.columns), None
     if target in asked:
         raise ValueError(f"{target!r} is the target; --task says how to read it")
-    if _ends_with_totals(table):
-        tell(f"Left out {table.line_word} {table.lines[-1]:,}, which holds totals.")
-        table = table.take(np.arange(len(table) - 1))
+    table = without_totals(table, tell)
     if target is not None and task is not Task.NOVELTY:
         outcomes = read_outcomes(table, target, task, holes)
         if not outcomes.known.all():
@@ -101,6 +99,13 @@ def prepare(
         else:
             tell(f"{name!r} alone predicts the target. If new rows lack it, it is a leak: --drop {name!r}.")
     return Dataset(replace(table, columns=columns), outcomes, [*decisions.values()], file_columns, holes)
+
+
+def without_totals(table: Table, tell: Callable[[str], None]) -> Table:
+    if not _ends_with_totals(table):
+        return table
+    tell(f"Left out {table.line_word} {table.lines[-1]:,}, which holds totals.")
+    return table.take(np.arange(len(table) - 1))
 
 
 def _ends_with_totals(table: Table) -> bool:

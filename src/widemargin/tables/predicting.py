@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import chain, combinations, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from sklearn.base import is_classifier, is_regressor
 
 import widemargin
 from widemargin.tables.cells import TEXT, as_texts, counted, listing, places_among
+from widemargin.tables.dataset import without_totals
 from widemargin.tables.encoding import encode
 from widemargin.tables.model import TableModel
 from widemargin.tables.preprocessing import NumberColumn, Preprocessing, Target
@@ -93,7 +94,7 @@ def evaluate(
     """The scores on the rows that have a target."""
     target, holes, task = model.preprocessing.target, model.preprocessing.holes, task_of(model.estimator)
     truths, guesses = [], []
-    for table, X in _encoded(model, batches, tell):
+    for table, X in _encoded(model, _before_totals(batches, tell), tell):
         guesses.append(_predict(model, X))
         if target is None:
             continue
@@ -122,6 +123,12 @@ def evaluate(
     if target.labels and (strange := sorted(set(truth[known].tolist()) - set(target.labels))):
         tell(f"The model doesn't know the classes {listing(strange)}, so their rows count as mistakes.")
     return score(task, truth[known], predicted[known])
+
+
+def _before_totals(batches: Iterable[Table], tell: Tell) -> Iterator[Table]:
+    for table, following in pairwise(chain(batches, [None])):
+        if table and (table := table if following else without_totals(table, tell)):
+            yield table
 
 
 def _encoded(model: TableModel, batches: Iterable[Table], tell: Tell) -> Iterator[tuple[Table, Any]]:
