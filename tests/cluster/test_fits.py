@@ -194,3 +194,12 @@ def test_an_ordinary_fit_does_not_import_dask():
     )
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"dask", "distributed", "widemargin.cluster"} & set(modules)
+
+
+@pytest.mark.parametrize("machine", [SVC, SVR])
+def test_score_takes_a_data_frame_of_unknown_length(client, rows, machine):
+    table = pd.DataFrame(rows[0][::20], columns=list("abcde")).assign(label=rows[1][::20], weight=2.0)
+    spread, columns = dd.from_pandas(table, npartitions=3), list("abcde")
+    model = machine().fit(table[columns], table.label)
+    expected = model.score(table[columns], table.label)
+    assert model.score(spread[columns], spread.label, spread.weight) == pytest.approx(expected)

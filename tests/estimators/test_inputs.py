@@ -229,3 +229,14 @@ def test_the_model_does_not_share_memory_with_its_data():
 def test_the_liblinear_classes_point_to_their_replacements():
     with pytest.raises(ImportError, match=r'SVC\(kernel="linear"\)'):
         from widemargin import LinearSVC  # noqa: F401
+
+
+@pytest.mark.parametrize("machine", [SVC, SVR])
+@pytest.mark.parametrize("missing", [None, pandas.NA])
+def test_a_missing_label_is_named(machine, missing):
+    with pytest.raises(ValueError, match="missing value: row 1"):
+        machine().fit(np.eye(3), np.array(["1", missing, "2"], object))
+
+
+def test_a_cache_size_of_a_narrow_type_does_not_overflow():
+    assert SVC(cache_size=np.int32(4096))._control().cache_bytes == 2**32

@@ -224,3 +224,16 @@ def test_scikit_learns_checks(search):
     assert {
         result["check_name"]: result["exception"] for result in results if result["status"] == "failed"
     } == {}
+
+
+def test_a_scorer_gets_the_series_with_its_index():
+    X, y = classes()
+    y = pd.Series(y, index=np.arange(len(y))[::-1])
+    importance = pd.Series(np.arange(len(y)) % 7)
+
+    def scoring(model, rows, truth):
+        return np.average(model.predict(rows) == truth, weights=importance[truth.index])
+
+    ours = SVCCV(Cs=[1], gammas=[0.5], scoring=scoring).fit(X, y)
+    theirs = GridSearchCV(SVC(), {"C": [1], "gamma": [0.5]}, scoring=scoring).fit(X, y)
+    assert ours.best_score_ == pytest.approx(theirs.best_score_)

@@ -92,8 +92,8 @@ class KernelMachine(BaseEstimator):
         return Control(
             tol=float(self.tol),
             max_steps=UNLIMITED if self.max_iter < 0 else min(int(self.max_iter), UNLIMITED),
-            deadline=math.inf if self.max_time is None else time.monotonic() + self.max_time,
-            cache_bytes=int(min(self.cache_size, 2**30) * 2**20),
+            deadline=math.inf if self.max_time is None else time.monotonic() + float(self.max_time),
+            cache_bytes=int(min(float(self.cache_size), 2**30) * 2**20),
             shrinking=bool(self.shrinking),
             n_jobs=self.n_jobs,
             checkpoint=vars(self).get("checkpoint"),

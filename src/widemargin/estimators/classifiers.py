@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from widemargin.estimators import inputs
 from widemargin.estimators.base import KernelMachine
-from widemargin.estimators.lazy import lazy_on_dask
+from widemargin.estimators.lazy import computed, lazy_on_dask
 from widemargin.kernels.kernel import Kernel
 from widemargin.machines.calibration import Calibration
 from widemargin.machines.model import Model
@@ -107,6 +107,13 @@ class Classifier(ClassifierMixin, KernelMachine):
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         return self.classes_[model.classify(self._new_rows(X), self.n_jobs, self.break_ties)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose label is predicted."""
+        from sklearn.metrics import accuracy_score  # slow to import
+
+        y, predicted, sample_weight = map(computed, (y, self.predict(X), sample_weight))
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     @available_if(_require_probability)
     @lazy_on_dask

@@ -1,6 +1,7 @@
 """Users' arrays in the forms that the machines take. Plain arrays skip scikit-learn's slower checks."""
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -100,10 +101,21 @@ def column(estimator: Any, y: Any, count: int) -> Any:
     if y is None:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
     if not _is_plain(y, 1, "iubUS") and not (_is_plain(y, 1) and _is_finite(y)):
-        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+        y = column_or_1d(y, warn=True)
+        if y.dtype.kind == "O":
+            _refuse_missing(y)
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
     if len(y) != count:
         raise ValueError(f"X and y have inconsistent numbers of samples: X has {count}, but y has {len(y)}.")
     return y
+
+
+def _refuse_missing(y: Any) -> None:
+    """None and pandas' NA pass scikit-learn's checks, or break them with an error about something else."""
+    absent = getattr(sys.modules.get("pandas"), "NA", None)
+    for row, value in enumerate(y):
+        if value is None or value is absent:
+            raise ValueError(f"Input y contains NaN or another missing value: row {row} has {value}.")
 
 
 def regression_targets(estimator: Any, y: Any, count: int) -> Floats:

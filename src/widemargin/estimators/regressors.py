@@ -8,7 +8,7 @@ from typing import Any, Self
 from sklearn.base import RegressorMixin
 
 from widemargin.estimators.base import KernelMachine
-from widemargin.estimators.lazy import lazy_on_dask
+from widemargin.estimators.lazy import computed, lazy_on_dask
 from widemargin.machines.sample import Sample
 from widemargin.machines.training import Fit
 from widemargin.solvers.problem import Floats
@@ -24,6 +24,13 @@ class Regressor(RegressorMixin, KernelMachine):
     def predict(self, X: Any) -> Floats:
         """The predicted targets, of shape (n_samples,)."""
         return self._scores(X)[:, 0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions."""
+        from sklearn.metrics import r2_score  # slow to import
+
+        y, predicted, sample_weight = map(computed, (y, self.predict(X), sample_weight))
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
 
 
 class SVR(Regressor):

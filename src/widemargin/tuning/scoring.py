@@ -32,7 +32,8 @@ class Judge:
             return np.nan
         if study.scorer is not None:
             extra = {"sample_weight": weights} if study.scorer_takes_weights else {}
-            return float(study.scorer(_FoldModel(self, point, scores), self.test_rows, truth, **extra))
+            model, truth = _FoldModel(self, point, scores), take(study.shown_y, self.test)
+            return float(study.scorer(model, self.test_rows, truth, **extra))
         # scikit-learn's own checks of the same two scores take longer than a small fit.
         if self.classifies:
             return float(weights @ (self.predictions(scores) == truth) / weights.sum())

@@ -42,7 +42,7 @@ class Search(KernelMachine):
             check_parameters(self)
             control, began = self._control(), time.monotonic()
             if self.max_time is not None:
-                control.deadline -= _REFIT_SHARE * self.max_time
+                control.deadline -= _REFIT_SHARE * float(self.max_time)
             y, sample_weight, groups = map(computed, (y, sample_weight, groups))
             with ExitStack() as held:
                 study = self._study(X, training_rows(self, X, held), y, sample_weight, groups)
@@ -65,7 +65,7 @@ class Search(KernelMachine):
     def _study(self, X: Any, rows: Any, y: Any, sample_weight: Any, groups: Any) -> Study:
         count = rows.shape[0] if hasattr(rows, "shape") else len(rows)
         weights = inputs.sample_weights(sample_weight, count)
-        y = inputs.column(self, y, count)
+        given_y, y = y, inputs.column(self, y, count)
         targets, class_weights = self._targets(y, count, weights)
         sample = Sample.of(rows, targets, weights, can_merge(self._kernel_shape(), count))
         estimator = self._estimator(verbose=False, max_time=None)
@@ -73,11 +73,12 @@ class Search(KernelMachine):
         shown = X if hasattr(X, "iloc") and not is_dask(X) else rows
         splits = splits_for(self.cv, shown, y, groups, len(classes) > 0)
         scorer = scorer_for(self.scoring, weights is not None)
-        return Study(estimator, rows, shown, y, sample, classes, class_weights, splits, *scorer)
+        shown_y = given_y if hasattr(given_y, "iloc") and given_y.ndim == 1 else y
+        return Study(estimator, rows, shown, y, sample, classes, class_weights, splits, *scorer, shown_y)
 
     def _search(self, study: Study, grid: Grid, control: Control) -> Scoreboard:
         board, points, done = Scoreboard(len(study.splits)), grid.first_round(), 0.0
-        last, end = time.monotonic(), control.deadline + _REFIT_SHARE * (self.max_time or 0)
+        last, end = time.monotonic(), control.deadline + _REFIT_SHARE * float(self.max_time or 0)
         least = min(point["C"] for point in points)
 
         def effort(point: Point) -> float:

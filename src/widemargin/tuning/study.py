@@ -25,6 +25,7 @@ class Study(NamedTuple):
     splits: list[tuple[Indices, Indices]]
     scorer: Any  # None for accuracy or R²
     scorer_takes_weights: bool
+    shown_y: Any  # as scorers get it: the user's series, or y
 
 
 def splits_for(cv: Any, X: Any, y: Any, groups: Any, stratify: bool) -> list[tuple[Indices, Indices]]:
