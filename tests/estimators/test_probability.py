@@ -121,3 +121,11 @@ def test_held_out_log_loss_is_as_low_as_the_peers(load):
         for model in (SVC(C=10, probability=True), CalibratedClassifierCV(PeerSVC(C=10), ensemble=False))
     )
     assert ours < peer + 0.01 + 0.05 * (len(set(y)) == 10)
+
+
+@pytest.mark.parametrize("settings", [{"kernel": "poly"}, {"gamma": 0.1}, {"C": 10}])
+def test_a_machine_that_memorises_random_labels_is_not_sure(settings):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(1400, 50)), random.integers(2, size=1400)
+    model = SVC(probability=True, **settings).fit(X[:400], y[:400])
+    assert log_loss(y[400:], model.predict_proba(X[400:])) < np.log(2) + 0.02

@@ -26,8 +26,6 @@ from widemargin.solvers.solver import Solver
 # A sigmoid's two numbers average over all the held-out scores, so those needn't be as exact as a model's.
 _TOLERANCE = 0.1
 _SOFT_MARGIN = Machine("c_svc")
-# A fold loses a fifth of the support vectors, which hurts a held-out score more than its own absence does.
-_SHIFT_KEPT = 0.9
 _CLEAR = 1.01  # a margin that no support vector reaches
 _PLENTY = 2000  # support vectors in each problem, from which some of the folds give scores enough
 
@@ -93,8 +91,9 @@ class Calibration:
                 return own, 1.0
             scores += (solved.scores * scored[group]).sum(axis=0)
         shares = scored.sum(axis=0)
-        shifts = np.divide(scores - own * shares, shares, out=np.zeros(len(own)), where=shares > 0)
-        return own + _SHIFT_KEPT * shifts, shares * (FOLDS / folds) + is_clear
+        # No part of a support vector's own score may be mixed in: it gives the label away.
+        scores = np.divide(scores, shares, out=own.copy(), where=shares > 0)
+        return scores, shares * (FOLDS / folds) + is_clear
 
 
 @compiled
