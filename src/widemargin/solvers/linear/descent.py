@@ -19,7 +19,7 @@ SETTLED, HOT = -0.3, 0.15  # violations, as shares of the worst, under which to 
 FOCUS_SHARE = 0.3  # of a sweep's visits
 
 
-class Descent:
+class CoordinateDescent:
     def __init__(self, task: Task, start: Point | None) -> None:
         self.task = task
         count = len(task.problem.rows)

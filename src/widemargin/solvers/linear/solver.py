@@ -7,7 +7,7 @@ import numpy as np
 
 from widemargin.solvers.conditions import assess
 from widemargin.solvers.control import Control
-from widemargin.solvers.linear.descent import Descent
+from widemargin.solvers.linear.descent import CoordinateDescent
 from widemargin.solvers.linear.directions import LARGEST_FACTOR
 from widemargin.solvers.linear.newton import Newton
 from widemargin.solvers.linear.rows import compressed, narrowed, shifted_rows
@@ -49,7 +49,7 @@ def _solve(task: Task, start: Floats) -> tuple[Point, Status]:
             start, np.zeros(task.data.width), residual, assess(problem, start, residual)
         ), Status.OPTIMAL
     if sweeps := _sweeps_before_newton(task):
-        best, status = Descent(task, best).solve(sweeps * len(task.movable))
+        best, status = CoordinateDescent(task, best).solve(sweeps * len(task.movable))
         if status is not None:
             return best, status
     return Newton(task).solve(best)
