@@ -76,7 +76,7 @@ class Calibration:
     ) -> tuple[Floats, Floats | float]:
         """Each variable's held-out score, and a factor for its weight. `own` are the model's scores."""
         solver, control = copy(self.solver), self.solver.control
-        solver.control = replace(control, tol=max(_TOLERANCE, control.tol), on_progress=None)
+        solver.control = replace(control, tol=max(_TOLERANCE, control.tol), certify=False, on_progress=None)
         is_clear, limits = batch.target * own >= _CLEAR, batch.lower + batch.upper
         trained = np.maximum(self._dealt.trained[:folds].take(members, axis=1), is_clear)
         scored = self._dealt.scored[:folds].take(members, axis=1) * ~is_clear

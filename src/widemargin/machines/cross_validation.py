@@ -117,8 +117,7 @@ class CrossValidation:
         key = posed[0].first
         if key in self._last and not machine.is_hard:
             last, cost = self._last[key]
-            biases = last.biases.repeat(np.diff(strictest.offsets), axis=1)
-            guesses, pulls = last.beta * (machine.C / cost), (last.scores - biases) * (machine.C / cost)
+            guesses, pulls = _continued(strictest, last, machine.C / cost)
             solved = solve_folds(machine, self.solver, strictest, bounds, guesses, pulls=pulls)
         else:
             solved = self._solve_from_the_first(machine, strictest, bounds)
@@ -136,6 +135,19 @@ class CrossValidation:
         rest = solve_folds(machine, self.solver, batch, bounds.of(slice(1, None)), guesses)
         beta, scores, biases = map(np.concatenate, zip(first[:3], rest[:3], strict=True))
         return Solved(beta, scores, biases, max(first.status, rest.status))
+
+
+def _continued(batch: Batch, last: Solved, ratio: float) -> tuple[Floats, Floats]:
+    """The last solutions and their Kβ, for a cost `ratio` times as large.
+
+    A solution is scaled with C if the dual improves all the way, as it does while there is much slack.
+    """
+    sizes, starts = np.diff(batch.offsets), batch.offsets[:-1]
+    pulls = last.scores - last.biases.repeat(sizes, axis=1)
+    linear = np.add.reduceat(last.beta * batch.target - batch.epsilon * np.abs(last.beta), starts, axis=1)
+    quadratic = np.add.reduceat(last.beta * pulls, starts, axis=1)
+    factors = np.where((ratio < 1) | (linear >= ratio * quadratic), ratio, 1.0).repeat(sizes, axis=1)
+    return last.beta * factors, pulls * factors
 
 
 def _joined(parts: list[_Machines]) -> _Machines:

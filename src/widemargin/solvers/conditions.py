@@ -11,6 +11,7 @@ from widemargin.solvers.problem import OWN_MARGIN, Floats, Problem
 
 ROUNDOFF = 2.0**-53
 ROUNDOFF_32 = 2.0**-24
+SLIGHT_NOISE = 0.2  # of the tolerance
 CHEAP_RECOMPUTATION = 2e6  # cycles that are always worth spending on exact objectives
 
 

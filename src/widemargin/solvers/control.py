@@ -23,6 +23,7 @@ class Control:
     deadline: float = math.inf  # on the clock of time.monotonic
     cache_bytes: int = 200 << 20
     shrinking: bool = True
+    certify: bool = True  # if not, float32 residuals stand unchecked where their noise is slight beside tol
     n_jobs: int | None = None
     on_progress: Callable[[float], None] | None = None  # hears the fraction of the work that is done
     cancelled: bool = False

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from widemargin.solvers.block_solver import BlockSolver
-from widemargin.solvers.conditions import CHEAP_RECOMPUTATION, ROUNDOFF, aim, tolerance
+from widemargin.solvers.conditions import CHEAP_RECOMPUTATION, ROUNDOFF, SLIGHT_NOISE, aim, tolerance
 from widemargin.solvers.control import RECORDING_PAUSE, Control
 from widemargin.solvers.ledger import Ledger
 from widemargin.solvers.line_cache import COST_WORTH_CACHING
@@ -171,6 +171,10 @@ class Descent:
             return
         if ledger.is_rough and (distrust or self.newton or ledger.noise(ledger.drift) > 0.05 * self.span):
             ledger.precise, error = True, math.inf
+        if not self.control.certify:
+            if not ledger.is_rough or noise > SLIGHT_NOISE * self.goal(workspace):
+                workspace.recompute(error, reach=0.5, with_support=False)
+            return
         # The objectives also depend on the residuals of support vectors at their bounds.
         cheap = (
             workspace.count_support() ** 2 * ledger.gram.exact.cost < CHEAP_RECOMPUTATION + ledger.work / 20

@@ -13,7 +13,14 @@ from widemargin.kernels.tiles import CompiledTiles, Tiles
 from widemargin.runtime.compiling import compiled
 from widemargin.runtime.vectors import MOST_LANES, padded
 from widemargin.solvers.active_set import FreeSet, empty_free_set
-from widemargin.solvers.conditions import CHEAP_RECOMPUTATION, ROUNDOFF, ROUNDOFF_32, aim, spoils_objectives
+from widemargin.solvers.conditions import (
+    CHEAP_RECOMPUTATION,
+    ROUNDOFF,
+    ROUNDOFF_32,
+    SLIGHT_NOISE,
+    aim,
+    spoils_objectives,
+)
 from widemargin.solvers.control import Control
 from widemargin.solvers.lines import Lines, commit, gather, subtract_lines
 from widemargin.solvers.outcome import Outcome, problem_at, record
@@ -56,7 +63,7 @@ class SmallSolver:
 
     def solve(self, batch: Batch, which: range, control: Control, outcome: Outcome) -> None:
         kernel = self.kernel, self.exact, self.diagonal, self.roughness, self.cheap_values
-        limits = control.tol, control.max_steps
+        limits = control.tol, control.max_steps, control.certify
         _solve(batch, which.start, which.stop, *kernel, *limits, outcome, *self.memory, self.free)
 
 
@@ -72,6 +79,7 @@ def _solve(
     cheap_values: float,
     tol: float,
     max_steps: int,
+    certify: bool,
     outcome: Outcome,
     bench: Workbench,
     lists: Lists,
@@ -130,7 +138,9 @@ def _solve(
                 noise = unit * math.sqrt(travel)
                 error = 4 * roughness * noise
                 support = used * used < cheap_values or spoils_objectives(problem, beta, residual, noise, tol)
+                support &= certify
                 near = find_near(problem, beta, residual, selection.ends, 0.5, 2 * error, support, listed)
+                near *= certify or noise > SLIGHT_NOISE * goal
                 correction, values_spent = recompute(problem, beta, residual, near, exact, lists)
                 evaluations, trusted = evaluations + values_spent, correction <= error / 2 + 1e-9 * goal
             optimal = record(

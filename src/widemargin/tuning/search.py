@@ -41,6 +41,7 @@ class Search(KernelMachine):
         try:
             check_parameters(self)
             control, began = self._control(), time.monotonic()
+            control.certify = False  # the folds give only scores; the refit has the certificate
             if self.max_time is not None:
                 control.deadline -= _REFIT_SHARE * float(self.max_time)
             y, sample_weight, groups = map(computed, (y, sample_weight, groups))
