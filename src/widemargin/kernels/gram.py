@@ -66,7 +66,6 @@ class Gram:
 
     def __init__(self, kernel: Kernel, X: Any, cache_bytes: int) -> None:
         self.kernel = kernel
-        self.is_stored = False
         self._rounding: Rounding | None = None
         self.size = X.shape[0] if hasattr(X, "shape") else len(X)
         self.exact: Tiles
@@ -137,7 +136,7 @@ class Gram:
         parallel_map(
             fill, range(0, self.size, _BAND)[::-1], 1 if isinstance(fast, CallableTiles) else threads
         )
-        self._rounded, self.is_stored = (CompiledTiles.stored(matrix), self.roughness), True
+        self._rounded = CompiledTiles.stored(matrix), self.roughness
         self.exact = self.fast if fast is self.exact else self.exact
         return matrix.nbytes
 

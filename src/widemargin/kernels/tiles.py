@@ -31,6 +31,7 @@ class Tiles(ABC):
 
     dtype: Any = np.float64
     cost: float  # of one value, in cycles
+    is_stored = False  # whether values are read rather than computed
 
     def block(self, left_rows: Array, right_rows: Array, threads: int = 1, out: Array | None = None) -> Array:
         """K[j, i] for right row j and left row i. Each line is padded to whole vectors with finite values."""
@@ -68,7 +69,7 @@ class CompiledTiles(Tiles):
         entries = len(right.values) / max(1, len(right.norms))
         self.cost = (0.3 + self._width / 32 + entries / 12) * (1 if self.dtype == np.float32 else 2.3)
         if formula.pairwise == compiled_tile.LOOKUP:
-            self.cost = 1.5
+            self.cost, self.is_stored = 1.5, True
 
     @classmethod
     def stored(cls, values: Array) -> "CompiledTiles":

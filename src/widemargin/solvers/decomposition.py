@@ -94,7 +94,8 @@ class Descent:
 
     def sketch(self, workspace: View) -> None:
         """Get the rough shape from a quarter of the rows, so that most others can be set aside at once."""
-        if workspace.size > _FEWEST_THINNED and self.control.shrinking and not workspace.is_cached:
+        pays = self.control.shrinking and not (self.ledger.tiles.is_stored or workspace.is_cached)
+        if pays and workspace.size > _FEWEST_THINNED:
             inner = workspace.thin(0.25)
             self.sketch(inner)
             self.descend(inner, _SKETCH_VIOLATION * min(1.0, self.problem.scale))
@@ -149,6 +150,8 @@ class Descent:
             return most, min(most // 4, max(512, workspace.count_free() // 3)), True
         if self.support < 4 * _MOST_FRESH:
             self.support = max(self.support, workspace.count_support())
+        if self.ledger.tiles.is_stored:  # a block's kernel then costs a trip along each member's whole line
+            return _BLOCK * 3 // 8, _MOST_FRESH * 3 // 8, False
         # Where kernel values are dear, few are spent on violators that their neighbours' moves would cure.
         dear = self.ledger.tiles.cost >= COST_WORTH_CACHING
         return _BLOCK, min(_MOST_FRESH, max(_FEWEST_FRESH, self.support // 4)) if dear else _MOST_FRESH, False

@@ -108,7 +108,7 @@ class Solver:
         fitting = control.cache_bytes // small.line_bytes(tiles, size)
         wants_threads = count < 3 and work > 1e7  # which only the outer loop can give one problem
         # Long lines spill out of the processor's cache, and cheap values are then sooner computed again.
-        outgrows = size > _LONGEST_CHEAP_LINE and tiles.cost < COST_WORTH_CACHING and not self.gram.is_stored
+        outgrows = size > _LONGEST_CHEAP_LINE and tiles.cost < COST_WORTH_CACHING and not tiles.is_stored
         if not self.is_small and (wants_threads or outgrows or not fitting or np.isinf(batch.upper).any()):
             return
         threads = max(1, min(self._threads(work + 40_000 * count), fitting))

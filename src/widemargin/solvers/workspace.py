@@ -113,6 +113,8 @@ class Workspace:
     def block(self) -> Block:
         """The chosen block, with its kernel."""
         members, tiles = self.members, self.ledger.tiles
+        if self._cache is not None or tiles.is_stored:
+            members = np.sort(members)  # so that lines are read from memory in order
         size, width = len(members), padded(len(members))
         if self._gram.size < size * width or self._gram.dtype != tiles.dtype:
             self._gram = aligned_zeros(width * width, tiles.dtype)
