@@ -17,6 +17,7 @@ from widemargin.runtime.vectors import MOST_LANES, aligned_zeros, padded
 # Work is counted in rough processor cycles, and never timed, so that results repeat.
 WORTH_A_THREAD = 250_000
 _BETWEEN_SIGNALS = 60_000_000
+_SLOTS_IN_CACHE = 1000  # a sparse panel with more columns is slow to pack
 _CALLABLE_VALUES = 1 << 21  # asked of a callable at a time
 
 _local = threading.local()
@@ -31,6 +32,7 @@ class Tiles(ABC):
 
     dtype: Any = np.float64
     cost: float  # of one value, in cycles
+    spare_lines = 0  # worth computing unasked, to be spared packing the left rows again
     is_stored = False  # whether values are read rather than computed
 
     def block(self, left_rows: Array, right_rows: Array, threads: int = 1, out: Array | None = None) -> Array:
@@ -68,6 +70,8 @@ class CompiledTiles(Tiles):
             self._slots = min(sparse_width, MOST_LANES * int(np.diff(left.starts).max(initial=0)))
         entries = len(right.values) / max(1, len(right.norms))
         self.cost = (0.3 + self._width / 32 + entries / 12) * (1 if self.dtype == np.float32 else 2.3)
+        if self._slots > _SLOTS_IN_CACHE:
+            self.spare_lines = 700
         if formula.pairwise == compiled_tile.LOOKUP:
             self.cost, self.is_stored = 1.5, True
 

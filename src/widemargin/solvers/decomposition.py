@@ -154,7 +154,13 @@ class Descent:
             return _BLOCK * 3 // 8, _MOST_FRESH * 3 // 8, False
         # Where kernel values are dear, few are spent on violators that their neighbours' moves would cure.
         dear = self.ledger.tiles.cost >= COST_WORTH_CACHING
-        return _BLOCK, min(_MOST_FRESH, max(_FEWEST_FRESH, self.support // 4)) if dear else _MOST_FRESH, False
+        return (
+            _BLOCK,
+            min(_MOST_FRESH, max(_FEWEST_FRESH + self.ledger.tiles.spare_lines, self.support // 4))
+            if dear
+            else _MOST_FRESH,
+            False,
+        )
 
     def largest_exact_block(self) -> int:
         """Newton steps keep three square matrices, within the cache's size."""

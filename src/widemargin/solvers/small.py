@@ -120,7 +120,7 @@ def _solve(
             subtract_lines(lines.values, listed[:moved], changes[:moved], residual, zero, count)
 
             most = len(selection.members)
-            fresh = most if count <= _ALL_AT_ONCE else max(_FEWEST_FRESH, used // 4)
+            fresh = most if count <= _ALL_AT_ONCE else max(_FEWEST_FRESH + kernel.spare_lines, used // 4)
             size, violation = choose(problem, beta, residual, selection, size, most, fresh)
             unit = 2 * roundoff * magnitude
             goal = aim(smo_tol, problem.scale, selection.ends, problem.split < count, unit * math.sqrt(drift))

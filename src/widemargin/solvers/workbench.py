@@ -20,6 +20,7 @@ class Operand(NamedTuple):
     formula: Formula
     rows: Rows
     scratch: Scratch
+    spare_lines: int
 
 
 class Lists(NamedTuple):
@@ -44,7 +45,7 @@ class Workbench(NamedTuple):
 
 
 def operand(tiles: CompiledTiles) -> Operand:
-    return Operand(tiles.formula, tiles.right, tiles.scratch())
+    return Operand(tiles.formula, tiles.right, tiles.scratch(), tiles.spare_lines)
 
 
 def allocate(size: int, dtype: np.dtype) -> tuple[Workbench, Lists]:
@@ -65,7 +66,10 @@ def fetch(lines: Lines, used: int, members: Indices, rows: Indices, kernel: Oper
     """Compute the lines that the members lack. Return how many lines are now in use."""
     new = reserve(lines, used, members, rows, lists.sources)
     if new:
-        formula, data, scratch = kernel
+        for i in range(len(rows)):
+            if new < kernel.spare_lines and lines.slots[i] < 0:
+                lines.slots[i], lists.sources[new], new = used + new, rows[i], new + 1
+        formula, data, scratch, _ = kernel
         sources, block, zero = lists.sources[:new], lines.values[used : used + new], new - new
         sweep(
             formula,
@@ -96,7 +100,7 @@ def recompute(
     for k in range(near):
         rows[k], sums[0, k] = problem.rows[variables[k]], 0.0
     weights.starts[1] = vectors
-    formula, data, scratch = exact
+    formula, data, scratch, _ = exact
     sweep(formula, data, rows[:near], data, sources[:vectors], weights, sums, sums[:0], zero, near, scratch)
     correction = 0.0
     for k in range(near):
