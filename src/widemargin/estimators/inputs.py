@@ -33,21 +33,15 @@ def _is_finite(array: Any) -> bool:
 
 def features(estimator: Any, X: Any, reset: bool, check_finite: bool = True) -> Any:
     """X as a C-contiguous float64 array or a canonical float64 CSR array. The input is never changed."""
-    named = "feature_names_in_" in vars(estimator)
-    if _is_plain(X, 2) and not named and (reset or X.shape[1] == estimator.n_features_in_):
-        matrix = np.require(X, np.float64, ["C", "A"])
-        if not check_finite or _is_finite(matrix):
+    is_sparse = sparse.issparse(X) and X.ndim == 2
+    if is_sparse or _is_plain(X, 2):
+        X = canonical(X) if is_sparse else np.require(X, np.float64, ["C", "A"])
+        expected = "feature_names_in_" not in vars(estimator) and (
+            reset or X.shape[1] == estimator.n_features_in_
+        )
+        if expected and min(X.shape) > 0 and (not check_finite or _is_finite(X.data if is_sparse else X)):
             if reset:
                 estimator.n_features_in_ = X.shape[1]
-            return matrix
-    if sparse.issparse(X) and X.ndim == 2:
-        X = canonical(X)
-        if (
-            not (reset or named)
-            and X.shape[0]
-            and X.shape[1] == estimator.n_features_in_
-            and _is_finite(X.data)
-        ):
             return X
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
     return canonical(X) if sparse.issparse(X) else np.require(X, np.float64, ["C", "A", "E"])
