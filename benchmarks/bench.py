@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from widemargin.runtime.atomic import atomic_path
+
 Record = dict[str, Any]
 Cases = dict[str, Record]
 Results = dict[str, Cases]
@@ -20,9 +22,8 @@ def read_results(path: Path) -> Results:
 def store(path: Path, suite: str, case: str, record: Record) -> None:
     results = read_results(path)
     results.setdefault(suite, {})[case] = record
-    draft = path.with_name(f"{path.name}.draft")
-    draft.write_text(json.dumps(results, indent=1, default=lambda value: value.item()))
-    draft.replace(path)
+    with atomic_path(path) as draft:
+        draft.write_text(json.dumps(results, indent=1, default=lambda value: value.item()))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Independent truth for the tests: kernels and optimality conditions in plain NumPy, and seeded data."""
 
 import numpy as np
+import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
@@ -14,6 +15,8 @@ PATHS = {
     "medium": (900, {}),
     "large": (1600, {"cache_size": 1}),
 }
+on_every_path = pytest.mark.parametrize(("count", "settings"), PATHS.values(), ids=PATHS)
+for_every_machine = pytest.mark.parametrize("machine", MACHINES)
 
 
 def dense(matrix):

@@ -8,12 +8,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
-from svm_truth import MACHINES, PATHS, assert_optimal, blobs, problem_for, scores
+from svm_truth import (
+    assert_optimal,
+    blobs,
+    for_every_machine,
+    on_every_path,
+    problem_for,
+    scores,
+)
 
 from widemargin import SVC, SVR, NuSVC, audit
 
-on_every_path = pytest.mark.parametrize(("count", "settings"), PATHS.values(), ids=PATHS)
-for_every_machine = pytest.mark.parametrize("machine", MACHINES)
 for_both_solvers = pytest.mark.parametrize("kernel", ["rbf", "linear"])
 
 

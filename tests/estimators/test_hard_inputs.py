@@ -9,15 +9,21 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from svm_truth import MACHINES, PATHS, assert_optimal, blobs, kernel_matrix, problem_for, scores
+from svm_truth import (
+    assert_optimal,
+    blobs,
+    for_every_machine,
+    kernel_matrix,
+    on_every_path,
+    problem_for,
+    scores,
+)
 
 from widemargin import SVC, SVR, NotSeparableError, NuSVC, NuSVR, OneClassSVM
 
 LINE, LABELS = np.array([[0.0], [1], [3], [4]]), [0, 0, 1, 1]
 SQUARE, XOR = np.array([[0.0, 0], [1, 1], [0, 1], [1, 0]]), [0, 0, 1, 1]
 
-on_every_path = pytest.mark.parametrize(("count", "settings"), PATHS.values(), ids=PATHS)
-for_every_machine = pytest.mark.parametrize("machine", MACHINES)
 pytestmark = pytest.mark.filterwarnings("error")
 
 

@@ -10,12 +10,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import svm
 from sklearn.base import clone, is_regressor
-from svm_truth import MACHINES, blobs, dense, problem_for, scores
+from svm_truth import blobs, dense, for_every_machine, problem_for, scores
 
 import widemargin
 from widemargin import SVC, SVR, NuSVC, NuSVR
 
-for_every_machine = pytest.mark.parametrize("machine", MACHINES)
 pytestmark = pytest.mark.filterwarnings("error")
 
 

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn import datasets, svm
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from svm_truth import dense
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from widemargin import SVC, SVR, NotSeparableError, audit
@@ -17,10 +18,6 @@ from widemargin.solvers.solver import Solver
 
 def classes(count=2):
     return datasets.make_classification(1200, 8, n_informative=5, n_classes=count, random_state=0)
-
-
-def dense(matrix):
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])

@@ -6,11 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from svm_truth import (
-    MACHINES,
-    PATHS,
     assert_optimal,
     blobs,
+    for_every_machine,
     kernel_matrix,
+    on_every_path,
     problem_for,
     relative_violation,
     scores,
@@ -18,8 +18,6 @@ from svm_truth import (
 
 from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM, audit
 
-on_every_path = pytest.mark.parametrize(("count", "settings"), PATHS.values(), ids=PATHS)
-for_every_machine = pytest.mark.parametrize("machine", MACHINES)
 pytestmark = pytest.mark.filterwarnings("error")
 
 

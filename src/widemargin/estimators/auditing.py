@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from widemargin.estimators import inputs
 from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.layout import row_count, to_dense
 from widemargin.kernels.summaries import variance
 from widemargin.machines.audit.conditions import examine
 from widemargin.machines.audit.evidence import gather_evidence
@@ -47,7 +48,7 @@ def audit(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Audit
         raise TypeError(f"audit needs a kernel machine, and {type(model).__name__} has no support_.")
     machine = _machine(model)
     X = inputs.items(model, X, False) if callable(model.kernel) else inputs.features(model, X, False)
-    count = X.shape[0] if hasattr(X, "shape") else len(X)
+    count = row_count(X)
     if count != model.shape_fit_[0]:
         raise ValueError(f"audit needs the {model.shape_fit_[0]} training rows, but X has {count}.")
     given = inputs.sample_weights(sample_weight, count)
@@ -78,7 +79,7 @@ def audit(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Audit
 
 
 def _dense(matrix: Any) -> Floats:
-    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, np.float64)
+    return np.asarray(to_dense(matrix), np.float64)
 
 
 def _machine(model: Any) -> Machine:

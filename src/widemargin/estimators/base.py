@@ -2,7 +2,8 @@
 
 import math
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from widemargin.estimators.lazy import computed, training_rows
 from widemargin.estimators.parameters import check_parameters
 from widemargin.estimators.progress import progress_bar
 from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.layout import row_count
 from widemargin.machines.certificate import Certificate
 from widemargin.machines.machine import Kind, Machine
 from widemargin.machines.model import Model
@@ -49,14 +51,23 @@ class KernelMachine(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
         """A fit that fails, or is interrupted, leaves the estimator as it was."""
-        before, held = vars(self).copy(), ExitStack()
+        before = vars(self).copy()
         try:
+            yield
+        except BaseException:
+            self.__dict__.clear()
+            self.__dict__.update(before)
+            raise
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        with self._all_or_nothing(), ExitStack() as held:
             check_parameters(self)
             control = self._control()
             X, y, sample_weight = training_rows(self, X, held), computed(y), computed(sample_weight)
-            count = X.shape[0] if hasattr(X, "shape") else len(X)
+            count = row_count(X)
             weights = inputs.sample_weights(sample_weight, count)
             targets, class_weights = self._targets(y, count, weights)
             kernel = self._kernel_shape()
@@ -64,15 +75,9 @@ class KernelMachine(BaseEstimator):
             if weights is not None and not kernel.is_supplied:
                 X = without_weightless(X, weights)
             kernel = self._kernel(kernel, X, sample)
-            earlier = before.get("_model") if self.warm_start else None
+            earlier = vars(self).get("_model") if self.warm_start else None
             with progress_bar(f"Fitting {type(self).__name__}", bool(self.verbose)) as control.on_progress:
                 fit = self._train(kernel, X, sample, control, class_weights, earlier)
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
-        finally:
-            held.close()
         self.shape_fit_ = X.shape if hasattr(X, "shape") else (count,)
         self._adopt(fit, sample)
         warn_about(fit, self)

@@ -61,14 +61,13 @@ class Classifier(ClassifierMixin, KernelMachine):
     ) -> Fit:
         arguments = self._machine(), kernel, X, sample, control, class_weights, earlier
         if not self._gives_probabilities():
-            self.probA_ = self.probB_ = np.empty(0)
+            self._set_sigmoids(None)
             return train(*arguments)
         seed, solver = self.random_state, solver_for(X, kernel, sample.rows, control)
         seed = seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed or 0
         calibration = Calibration(solver, sample, int(seed))
         fit = train(*arguments, solver, calibration.add)
-        slopes, shifts = calibration.sigmoids
-        self.probA_, self.probB_ = slopes, self._shift_sign * shifts
+        self._set_sigmoids(calibration.sigmoids)
         if calibration.timed_out:
             message = "max_time ran out before the probabilities were cross-validated, so they are too sure."
             warnings.warn(f"{message} Raise max_time.", ConvergenceWarning, stacklevel=4)
@@ -76,6 +75,18 @@ class Classifier(ClassifierMixin, KernelMachine):
 
     def _gives_probabilities(self) -> bool:
         return not isinstance(self.probability, str) and bool(self.probability)
+
+    def _sigmoids(self) -> Sigmoids | None:
+        if not len(getattr(self, "probA_", ())):
+            return None
+        return Sigmoids(self.probA_, self._shift_sign * self.probB_)
+
+    def _set_sigmoids(self, sigmoids: Sigmoids | None) -> None:
+        if sigmoids is None:
+            self.probA_ = self.probB_ = np.empty(0)
+        else:
+            slopes, shifts = sigmoids
+            self.probA_, self.probB_ = slopes, self._shift_sign * shifts
 
     @property
     def _shift_sign(self) -> int:
@@ -119,10 +130,9 @@ class Classifier(ClassifierMixin, KernelMachine):
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability, as samples × classes. `predict` goes by the scores, and may differ."""
-        model = self._fitted_model()
-        if not len(getattr(self, "probA_", ())):
+        model, sigmoids = self._fitted_model(), self._sigmoids()
+        if sigmoids is None:
             raise NotFittedError("predict_proba is not available when fitted with probability=False")
-        sigmoids = Sigmoids(self.probA_, self._shift_sign * self.probB_)
         return model.probabilities(self._new_rows(X), sigmoids, self.n_jobs)
 
     @available_if(_require_probability)

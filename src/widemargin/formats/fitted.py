@@ -31,9 +31,7 @@ def unpack(model: Any, destination: str) -> tuple[Any, Preprocessing | None]:
 
 
 def sigmoids_of(estimator: Any) -> Sigmoids | None:
-    if not len(getattr(estimator, "probA_", ())):
-        return None
-    return Sigmoids(estimator.probA_, estimator._shift_sign * estimator.probB_)
+    return estimator._sigmoids() if hasattr(estimator, "classes_") else None
 
 
 def install(estimator: Any, model: Model, certificate: Certificate | None) -> None:

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from widemargin.formats.libsvm_model import KERNEL_TYPES, LibsvmModel
 from widemargin.kernels.kernel import Kernel
-from widemargin.machines.model import Model
+from widemargin.machines.model import Model, pair_numbers
 from widemargin.machines.sigmoids import Sigmoids
 from widemargin.machines.voting import tally
 from widemargin.solvers.problem import Floats, Indices
@@ -110,8 +110,7 @@ def reordered(source: LibsvmModel, order: Indices) -> LibsvmModel:
     coefficients = source.coefficients[rows[:, None], old_other - (old_other > old_own)]
 
     first, second = order[np.array(np.triu_indices(count, 1))]
-    low, high, flips = np.minimum(first, second), np.maximum(first, second), first > second
-    pairs = low * (2 * count - low - 3) // 2 + high - 1
+    pairs, flips = pair_numbers(first, second, count), first > second
     return replace(
         source,
         vectors=source.vectors[rows],

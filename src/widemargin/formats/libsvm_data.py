@@ -8,10 +8,8 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from itertools import islice
 from lzma import LZMAError
-from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -21,10 +19,10 @@ from scipy.sparse import csr_array, vstack
 from widemargin.formats import libsvm_scanner as scanner
 from widemargin.formats.libsvm_scanner import LARGEST_INDEX, Floats
 from widemargin.runtime.atomic import PathLike
+from widemargin.runtime.compression import opener_for
 
 BLOCK_CHARACTERS = 4 << 20
 LONGEST_LINE = 256 << 20
-_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _FAULTS = {
     scanner.BAD_LABEL: "expected a number",
     scanner.BAD_PAIR: "expected index:value with a finite number",
@@ -70,8 +68,7 @@ def read_libsvm_blocks(path: PathLike, *, require_labels: bool = True) -> Iterat
 
 @contextmanager
 def open_text(path: PathLike) -> Iterator[IO[str]]:
-    opener = import_module(_COMPRESSIONS.get(Path(path).suffix.lower(), "builtins")).open
-    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as stream:
+    with opener_for(path)(path, "rt", encoding="utf-8-sig", errors="replace") as stream:
         try:
             yield stream
         except (EOFError, OSError, LZMAError, zlib.error) as error:

@@ -140,8 +140,7 @@ def load_libsvm(path: PathLike, n_features: int | None = None, zero_based: bool 
     estimator.n_support_ = np.array([len(model.support)] if sizes is None else sizes, np.int32)
     if source.labels is not None:
         estimator.classes_, estimator.probability = source.labels.astype(np.int64), sigmoids is not None
-        slopes, shifts = sigmoids or np.empty((2, 0))
-        estimator.probA_, estimator.probB_ = slopes, estimator._shift_sign * shifts
+        estimator._set_sigmoids(sigmoids)
     elif source.svm_type == "one_class":
         estimator.offset_, estimator.rho_ = -model.biases, -float(model.biases[0])
     return estimator

@@ -6,7 +6,7 @@ import numpy as np
 
 from widemargin.kernels.gram import arranged
 from widemargin.kernels.kernel import Kernel
-from widemargin.kernels.layout import is_dense
+from widemargin.kernels.layout import is_dense, row_count, to_dense
 from widemargin.kernels.rounding import Rounding, round_rows
 from widemargin.kernels.sweep import Array, Rows, Weights
 from widemargin.kernels.tiles import CallableTiles, CompiledTiles
@@ -48,8 +48,7 @@ class _Linear(Expansion):
         self.cost = min(w.shape[1], 200) * (1 + w.shape[0] / 8)
 
     def sums(self, X: Any) -> Array:
-        product = X @ self.columns
-        return (product if is_dense(product) else product.toarray()).T
+        return to_dense(X @ self.columns).T
 
 
 class _Supplied(Expansion):
@@ -57,14 +56,14 @@ class _Supplied(Expansion):
 
     def __init__(self, function: Any, vectors: Any, weights: Weights) -> None:
         self.function, self.vectors, self.weights = function, vectors, weights
-        self.order = np.arange(vectors.shape[0] if hasattr(vectors, "shape") else len(vectors))
+        self.order = np.arange(row_count(vectors))
         self.cost = len(self.order) * 10.0
 
     def cells(self, X: Any) -> float:
         return 0.0
 
     def sums(self, X: Any) -> Array:
-        rows = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
+        rows = np.arange(row_count(X))
         return CallableTiles(self.function, X, self.vectors).sums(rows, self.order, self.weights)
 
 

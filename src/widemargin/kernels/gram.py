@@ -7,7 +7,7 @@ import numpy as np
 
 from widemargin.kernels import sweep
 from widemargin.kernels.kernel import Kernel
-from widemargin.kernels.layout import Layout, is_dense, medians
+from widemargin.kernels.layout import Layout, is_dense, medians, row_count
 from widemargin.kernels.rounding import Rounding, round_rows
 from widemargin.kernels.sweep import Array, Rows
 from widemargin.kernels.tiles import CallableTiles, CompiledTiles, Tiles
@@ -67,7 +67,7 @@ class Gram:
     def __init__(self, kernel: Kernel, X: Any, cache_bytes: int) -> None:
         self.kernel = kernel
         self._rounding: Rounding | None = None
-        self.size = X.shape[0] if hasattr(X, "shape") else len(X)
+        self.size = row_count(X)
         self.exact: Tiles
         if kernel.name == "precomputed":
             self.exact = CompiledTiles.stored(X)

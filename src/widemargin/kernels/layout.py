@@ -24,6 +24,16 @@ def is_dense(X: Matrix) -> bool:
     return isinstance(X, np.ndarray)
 
 
+def to_dense(X: Any) -> Any:
+    """A sparse matrix as an array, and anything else as it is."""
+    return X.toarray() if hasattr(X, "toarray") else X
+
+
+def row_count(X: Any) -> int:
+    """The rows of a matrix or a table, or the items in a list."""
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
 def frozen(array: Array) -> Array:
     """A read-only view. Numba would otherwise compile again for users' read-only arrays."""
     view = array.view()
@@ -33,10 +43,10 @@ def frozen(array: Array) -> Array:
 
 def dense_rows(dense: Array) -> Rows:
     nothing = frozen(np.zeros(len(dense), dense.dtype))
-    return Rows(frozen(dense), frozen(np.zeros(len(dense) + 1, np.int64)), _NO_COLUMNS, nothing[:0], nothing)
+    return Rows(frozen(dense), frozen(np.zeros(len(dense) + 1, np.int64)), NO_COLUMNS, nothing[:0], nothing)
 
 
-_NO_COLUMNS = frozen(np.zeros(0, np.int32))
+NO_COLUMNS = frozen(np.zeros(0, np.int32))
 
 
 def row_sums(starts: Array, values: Array) -> Array:

@@ -7,12 +7,11 @@ from functools import singledispatch
 
 import numpy as np
 
-from widemargin.kernels.layout import Matrix, frozen, is_dense
+from widemargin.kernels.layout import NO_COLUMNS, Matrix, frozen, is_dense
 from widemargin.kernels.sweep import Array
 from widemargin.runtime.compiling import compiled
 from widemargin.runtime.vectors import item
 
-_NO_COLUMNS = frozen(np.zeros(0, np.int32))
 _MIXERS = np.random.default_rng(0).integers(0, 2**63, 1024, np.uint64) * np.uint64(2) + np.uint64(1)
 
 
@@ -25,7 +24,7 @@ def entries_of(X: Matrix) -> tuple[Array, Array]:
 
 def columns_of(X: Matrix) -> Array:
     """The column of each stored value; none if the rows are dense."""
-    return _NO_COLUMNS if is_dense(X) else frozen(X.indices.astype(np.int32, copy=False))
+    return NO_COLUMNS if is_dense(X) else frozen(X.indices.astype(np.int32, copy=False))
 
 
 @singledispatch

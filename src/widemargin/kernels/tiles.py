@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.kernels import sweep as compiled_tile
-from widemargin.kernels.layout import dense_rows
+from widemargin.kernels.layout import dense_rows, to_dense
 from widemargin.kernels.sweep import CHUNK, NO_SUMS, NO_WEIGHTS, Array, Formula, Rows, Scratch, Weights, sweep
 from widemargin.runtime.threads import parallel_map
 from widemargin.runtime.vectors import MOST_LANES, aligned_zeros, padded
@@ -146,7 +146,7 @@ class CallableTiles(Tiles):
         for begin in range(0, len(left_rows), size):
             rows = left_rows[begin : begin + size]
             values = self.function(take(self.left, rows), right)
-            values = np.asarray(values.toarray() if hasattr(values, "toarray") else values, np.float64)
+            values = np.asarray(to_dense(values), np.float64)
             if values.shape != (len(rows), len(right_rows)):
                 raise ValueError(
                     f"The kernel function returned shape {values.shape} for {len(rows)} rows against "

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin.kernels.layout import is_dense
+from widemargin.kernels.layout import to_dense
 from widemargin.kernels.sweep import Weights
 from widemargin.machines.diagnosis import refuse_indefinite
 from widemargin.machines.folds import Bounds, Solved, in_groups, solve_folds
@@ -156,7 +156,7 @@ def _joined(parts: list[_Machines]) -> _Machines:
 
 def _linear_sums(solver: Solver, w: Any, test: Indices) -> Floats:
     parts = (w @ solver.X[rows].T for rows in np.array_split(test, 1 + len(test) // _ROWS_AT_ONCE))
-    sums = np.hstack([part if is_dense(part) else part.toarray() for part in parts])
+    sums = np.hstack([to_dense(part) for part in parts])
     return sums if solver.centre is None else sums - (w @ solver.centre)[:, None]
 
 

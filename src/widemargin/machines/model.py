@@ -9,6 +9,7 @@ import numpy as np
 
 from widemargin.kernels.expansion import Expansion, expansion_of
 from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.layout import row_count, to_dense
 from widemargin.kernels.sweep import Array, Weights
 from widemargin.machines.sigmoids import Sigmoids
 from widemargin.machines.voting import tally, winners
@@ -49,8 +50,7 @@ class Model:
             classes = len(self.class_sizes)
             own = np.arange(classes).repeat(self.class_sizes)[positions]
             other = machines + (machines >= own)
-            low, high = np.minimum(own, other), np.maximum(own, other)
-            machines = low * (2 * classes - low - 3) // 2 + high - 1
+            machines = pair_numbers(own, other, classes)
             order = np.lexsort((positions, machines))
             machines, positions, values = machines[order], positions[order], values[order]
         starts = machines.searchsorted(np.arange(len(self.biases) + 1))
@@ -100,7 +100,7 @@ class Model:
     def _by_pieces(self, X: Any, n_jobs: int | None, finish: Callable[[Floats], Array]) -> Array:
         """Score some rows at a time, as machines × rows, and join what `finish` makes of them."""
         expansion, biases = self._expansion, self.biases[:, None]
-        count = X.shape[0] if hasattr(X, "shape") else len(X)
+        count = row_count(X)
         work = count * expansion.cost
         if count <= 64 and (count == 1 or work < _WORTH_THREADS):
             return np.ascontiguousarray(finish(expansion.sums(X) + biases))
@@ -116,5 +116,11 @@ class Model:
         return np.ascontiguousarray(np.concatenate(parallel_map(score, range(0, count, size), threads)))
 
 
+def pair_numbers(first: Indices, second: Indices, classes: int) -> Indices:
+    """The machine of each pair of classes, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
+    low, high = np.minimum(first, second), np.maximum(first, second)
+    return low * (2 * classes - low - 3) // 2 + high - 1
+
+
 def _picked(values: Any, columns: Indices) -> Array:
-    return (values.toarray() if hasattr(values, "toarray") else np.asarray(values))[:, columns]
+    return np.asarray(to_dense(values))[:, columns]

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 import widemargin
+from widemargin.kernels.layout import to_dense
 from widemargin.plot.style import literal
 
 
@@ -95,7 +95,7 @@ class Subject:
 
 
 def coordinates(X: Any) -> NDArray[np.float64]:
-    points = np.asarray(X.toarray() if sparse.issparse(X) else X, np.float64)
+    points = np.asarray(to_dense(X), np.float64)
     if points.ndim != 2:
         raise ValueError(
             f"X must have a row for each sample and a column for each feature, not {points.shape}"

@@ -27,18 +27,16 @@ def _fingerprint(module_name: str) -> str:
     return digest.hexdigest()[:8]
 
 
-def compiled(
-    function: Callable[..., Any] | None = None, *, reorder: bool = False, allocates: bool = False
-) -> Any:
+def compiled(function: Callable[..., Any] | None = None, *, reorder: bool = False) -> Any:
     """Compile a function that Python calls.
 
-    Unless it `allocates`, it can't create or return arrays, and pays for no reference counting.
+    It can't create or return arrays, and pays for no reference counting.
     """
     if function is None:
-        return partial(compiled, reorder=reorder, allocates=allocates)
+        return partial(compiled, reorder=reorder)
     # Numba's cache misses edits to callees in other files, but it is keyed by this name.
     function.__qualname__ += f"_{_fingerprint(function.__module__)}"
-    options = _options(reorder) | {"_nrt": allocates, "nogil": True}
+    options = _options(reorder) | {"_nrt": False, "nogil": True}
     try:
         return numba.njit(function, cache=True, **options)
     except RuntimeError:  # no cache folder is writable
@@ -50,6 +48,12 @@ def internal(function: Callable[..., Any] | None = None, *, reorder: bool = Fals
     if function is None:
         return partial(internal, reorder=reorder)
     return numba.njit(function, no_cpython_wrapper=True, _nrt=False, **_options(reorder))
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a function into its compiled callers, where a call would cost more than its work."""
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return numba.njit(function, forceinline=True, **options)
 
 
 def _options(reorder: bool) -> dict[str, Any]:

@@ -4,7 +4,6 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from importlib import import_module
 from itertools import islice
 from lzma import LZMAError
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import IO
 
 import numpy as np
 
+from widemargin.runtime.compression import opener_for
 from widemargin.tables.cells import TEXT
 from widemargin.tables.database import connect, literal_path
 from widemargin.tables.delimited import BATCH_CELLS, read_delimited
@@ -20,7 +20,6 @@ from widemargin.tables.table import Table
 
 MOST_CELLS = 500_000_000  # in a file that is read whole
 LABEL = "label"
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _LIBSVM_START = re.compile(
     r"\s*([-+]?[\d.][-+\d.eE]*\s+)?(qid:\d+\s+)?\d+:[-+]?[\d.][-+\d.eE]*(\s+\d+:|\s*$|\s+#)"
 )
@@ -82,8 +81,7 @@ def read_batches(path: Path, options: ReadOptions, tell: Tell = lambda note: Non
 
 def open_text(path: Path, mode: str, encoding: str) -> IO[str]:
     """Open a file, compressed if its suffix says so."""
-    opener = import_module(COMPRESSIONS.get(path.suffix.lower(), "builtins")).open
-    return opener(path, f"{mode}t", encoding=encoding, newline="")
+    return opener_for(path)(path, f"{mode}t", encoding=encoding, newline="")
 
 
 def _is_libsvm(stream: IO[str]) -> bool:

@@ -16,6 +16,7 @@ from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.lazy import computed, is_dask, is_spread, training_rows
 from widemargin.estimators.parameters import check_parameters
 from widemargin.estimators.progress import progress_bar
+from widemargin.kernels.layout import row_count
 from widemargin.machines.sample import Sample, can_merge
 from widemargin.solvers.control import Control
 from widemargin.solvers.problem import Status
@@ -37,8 +38,7 @@ class Search(KernelMachine):
 
         A sample weight means repetition, in the fits and in the scores. `groups` go to the splitter.
         """
-        before = vars(self).copy()
-        try:
+        with self._all_or_nothing():
             check_parameters(self)
             control, began = self._control(), time.monotonic()
             control.certify = False  # the folds give only scores; the refit has the certificate
@@ -52,10 +52,6 @@ class Search(KernelMachine):
                 study = study._replace(shown=X)
             self._conclude(board)
             self._refit(study, sample_weight, time.monotonic() - began)
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
         return self
 
     def _estimator(self, **changes: Any) -> Any:
@@ -64,7 +60,7 @@ class Search(KernelMachine):
         return self._plain(**{name: getattr(self, name) for name in names} | changes)
 
     def _study(self, X: Any, rows: Any, y: Any, sample_weight: Any, groups: Any) -> Study:
-        count = rows.shape[0] if hasattr(rows, "shape") else len(rows)
+        count = row_count(rows)
         weights = inputs.sample_weights(sample_weight, count)
         given_y, y = y, inputs.column(self, y, count)
         targets, class_weights = self._targets(y, count, weights)

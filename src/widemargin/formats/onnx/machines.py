@@ -3,19 +3,15 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array
 
 from widemargin.formats.onnx.graph import INTEGER, Graph
-from widemargin.kernels.layout import medians
+from widemargin.kernels.layout import medians, to_dense
 from widemargin.machines.model import Model
 from widemargin.machines.sigmoids import Sigmoids
 
 MOST_NUMBERS = 200_000_000  # an ONNX file is one protocol buffer, which ends at 2 GB
 _LEAST = 1e-7
-
-
-def _dense(matrix: Any) -> Any:
-    return matrix.toarray() if issparse(matrix) else matrix
 
 
 def _require_room(numbers: int) -> None:
@@ -32,7 +28,7 @@ def scores(graph: Graph, model: Model, X: str, width: int) -> str:
     classes = 0 if model.class_sizes is None else len(model.class_sizes)
     if model.kernel.name == "linear" or not count:
         _require_room(machines * (width + 4 * classes))
-        values, weights = X, _dense(model.linear_weights) if count else np.zeros((machines, width))
+        values, weights = X, to_dense(model.linear_weights) if count else np.zeros((machines, width))
     else:
         _require_room(machines * (count + 4 * classes) + (0 if model.vectors is None else count * width))
         starts, positions, coefficients = model.weights
@@ -46,7 +42,7 @@ def _kernel_values(graph: Graph, model: Model, X: str) -> str:
     kernel, gamma = model.kernel, float(model.kernel.gamma)
     if kernel.name == "precomputed":
         return graph("Gather", X, model.support, axis=1)
-    vectors = _dense(model.vectors)
+    vectors = to_dense(model.vectors)
     if kernel.is_radial:
         return graph("Exp", graph("Mul", _distances(graph, X, vectors, kernel.name == "rbf", gamma), -gamma))
     products = graph("Add", graph("Mul", graph("MatMul", X, vectors.T), gamma), float(kernel.coef0))

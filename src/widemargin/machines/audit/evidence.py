@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.kernels.gram import Gram, centred, linear_centre
+from widemargin.kernels.layout import to_dense
 from widemargin.kernels.sweep import Weights
 from widemargin.machines.audit.conditions import Evidence
 from widemargin.machines.machine import Machine
@@ -60,7 +61,7 @@ class _LinearScores:
         sums, columns = np.empty((len(machines), len(rows))), self.w[machines].T
         for piece in self._pieces(len(rows)):
             product = centred(self.X[rows[piece]], self.centre) @ columns
-            sums[:, piece] = (product.toarray() if sparse.issparse(product) else product).T
+            sums[:, piece] = to_dense(product).T
         return sums
 
     def squared_norm(self, index: int, rows: Indices, beta: Floats, sums: Floats) -> float:
@@ -69,7 +70,7 @@ class _LinearScores:
 
 def _largest_in_lines(matrix: Any) -> Floats:
     largest = abs(matrix).max(axis=1)
-    return np.ravel(largest.toarray() if sparse.issparse(largest) else largest)
+    return np.ravel(to_dense(largest))
 
 
 def gather_evidence(

@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from widemargin.kernels.gram import centred
-from widemargin.runtime.compiling import compiled
+from widemargin.kernels.layout import frozen
+from widemargin.runtime.compiling import compiled, inlined
 from widemargin.solvers.linear.lanes import dense_add, dense_dot, prefetch
 from widemargin.solvers.problem import Floats, Indices
 
@@ -87,11 +87,7 @@ def combination(data: Rows, rows: Indices, factors: Floats) -> Floats:
 
 
 def _frozen(*parts: Any) -> Rows:
-    """Read-only views, so that read-only input needs no second compilation."""
-    views = [np.ascontiguousarray(part).view() for part in parts]
-    for view in views:
-        view.flags.writeable = False
-    return Rows(*views)
+    return Rows(*(frozen(np.ascontiguousarray(part)) for part in parts))
 
 
 @compiled
@@ -108,11 +104,6 @@ def _compress(dense: Rows, values: Floats, columns: NDArray[np.uint32], starts: 
             used += value != 0
         starts[row + 1] = used
     return True
-
-
-# A call would cost more than a short row does.
-_BARE: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-inlined: Any = numba.njit(forceinline=True, **_BARE)
 
 
 @inlined

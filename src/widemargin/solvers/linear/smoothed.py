@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin.runtime.compiling import compiled
-from widemargin.solvers.linear.rows import Rows, add, inlined
+from widemargin.runtime.compiling import compiled, inlined
+from widemargin.solvers.linear.rows import Rows, add
 from widemargin.solvers.problem import Floats, Indices, Problem
 
 FLAT = 0.05  # a line search ends once the slope has fallen to this share
