@@ -87,21 +87,23 @@ class CompiledTiles(Tiles):
         tiles.right = right
         return tiles
 
-    def scratch(self, outputs: int = 1) -> Scratch:
-        """This thread's working memory, kept from sweep to sweep."""
+    def new_scratch(self, outputs: int = 1) -> Scratch:
+        step = MOST_LANES * 4 // self.dtype.itemsize
+        return Scratch(
+            aligned_zeros(self._width * step, self.dtype),
+            aligned_zeros((self._slots + 1) * step, self.dtype),
+            np.zeros(self.sparse_width, np.int64),
+            aligned_zeros((CHUNK + 2) * step, self.dtype).reshape(-1, step),
+            np.zeros(step, np.int64),
+            np.zeros(outputs, np.int64),
+        )
+
+    def _own_scratch(self, outputs: int) -> Scratch:
+        """This thread's, kept between sweeps. It must never be stored: its holder could change threads."""
         kept, needs = _local.__dict__, (self._width, self._slots, self.sparse_width, outputs)
         known, scratch = kept.get(self.dtype, ((-1, -1, -1, -1), None))
         if known[2] != needs[2] or known[0] < needs[0] or known[1] < needs[1] or known[3] < needs[3]:
-            step = MOST_LANES * 4 // self.dtype.itemsize
-            scratch = Scratch(
-                aligned_zeros(self._width * step, self.dtype),
-                aligned_zeros((self._slots + 1) * step, self.dtype),
-                np.zeros(self.sparse_width, np.int64),
-                aligned_zeros((CHUNK + 2) * step, self.dtype).reshape(-1, step),
-                np.zeros(step, np.int64),
-                np.zeros(outputs, np.int64),
-            )
-            kept[self.dtype] = needs, scratch
+            kept[self.dtype] = needs, (scratch := self.new_scratch(outputs))
         return scratch
 
     def _spread(
@@ -112,13 +114,13 @@ class CompiledTiles(Tiles):
         work = count * (len(right_rows) + 8) * self.cost
         operands = self.formula, self.left, left_rows, self.right, right_rows, weights, sums, block
         if work < 2 * WORTH_A_THREAD:
-            sweep(*operands, 0, end, self.scratch(len(sums)))
+            sweep(*operands, 0, end, self._own_scratch(len(sums)))
             return
         threads = min(threads, int(work / WORTH_A_THREAD))
         pieces = threads * max(min(4, int(work / threads / 4e6)), 1 + int(work / threads / _BETWEEN_SIGNALS))
         size = padded(-(-count // pieces))
         parallel_map(
-            lambda begin: sweep(*operands, begin, min(begin + size, end), self.scratch(len(sums))),
+            lambda begin: sweep(*operands, begin, min(begin + size, end), self._own_scratch(len(sums))),
             range(0, count, size),
             threads,
         )

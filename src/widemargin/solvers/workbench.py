@@ -45,7 +45,7 @@ class Workbench(NamedTuple):
 
 
 def operand(tiles: CompiledTiles) -> Operand:
-    return Operand(tiles.formula, tiles.right, tiles.scratch(), tiles.spare_lines)
+    return Operand(tiles.formula, tiles.right, tiles.new_scratch(), tiles.spare_lines)
 
 
 def allocate(size: int, dtype: np.dtype) -> tuple[Workbench, Lists]:
