@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn.model_selection import RepeatedStratifiedKFold
 
 from widemargin import SVC, SVCCV, SVR, SVRCV, NuSVC, NuSVR, OneClassSVM
-from widemargin.tables.model import TableModel
-from widemargin.tables.preprocessing import CategoryColumn, NumberColumn, Preprocessing, Target
+from widemargin.preprocessing.columns import CategoryColumn, NumberColumn, Preprocessing, Target
+from widemargin.preprocessing.model import TableModel
 
 # From a formula, so that no change to a random generator can move them.
 X = (np.sin(np.arange(1, 241) ** 2.0).reshape(60, 4) * (np.arange(240).reshape(60, 4) % 7 > 1)).round(3)

@@ -98,7 +98,7 @@ def as_npy(array):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (lambda document, members: document.update(version=2), "newer widemargin"),
+        (lambda document, members: document.update(version=archive.VERSION + 1), "newer widemargin"),
         (lambda document, members: document.update(format="other"), "not a widemargin model"),
         (lambda document, members: document["estimator"].update({"class": "load"}), "no estimator"),
         (lambda document, members: document["estimator"]["attributes"].update(predict=1), "no model has"),

@@ -10,8 +10,8 @@ from sklearn.datasets import dump_svmlight_file
 
 from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM, load, load_libsvm, save, save_libsvm, save_onnx
 from widemargin.formats.libsvm_model import read_model
-from widemargin.tables.model import TableModel
-from widemargin.tables.preprocessing import NumberColumn, Preprocessing, Target
+from widemargin.preprocessing.columns import NumberColumn, Preprocessing, Target
+from widemargin.preprocessing.model import TableModel
 
 
 def libsvm_predicts(theirs, rows, flags=""):

@@ -12,8 +12,8 @@ from sklearn.model_selection import GridSearchCV
 
 from widemargin import SVC, SVR, OneClassSVM
 from widemargin.plot import report, report_pictures
-from widemargin.tables.model import TableModel
-from widemargin.tables.preprocessing import NumberColumn, Preprocessing, Target
+from widemargin.preprocessing.columns import NumberColumn, Preprocessing, Target
+from widemargin.preprocessing.model import TableModel
 
 X, Y = datasets.make_moons(40, noise=0.25, random_state=0)
 

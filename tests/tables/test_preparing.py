@@ -3,14 +3,14 @@ import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 
+from widemargin.preprocessing.cells import HOLES, TEXT
+from widemargin.preprocessing.columns import CategoryColumn, NumberColumn, Preprocessing
+from widemargin.preprocessing.encoding import encode
+from widemargin.preprocessing.table import Table
 from widemargin.tables import splitting
-from widemargin.tables.cells import HOLES, TEXT
 from widemargin.tables.columns import Kind
 from widemargin.tables.dataset import prepare
-from widemargin.tables.encoding import encode
 from widemargin.tables.fitting import fit_preprocessing
-from widemargin.tables.preprocessing import CategoryColumn, NumberColumn, Preprocessing
-from widemargin.tables.table import Table
 from widemargin.tables.targets import Task
 
 COUNT = 60

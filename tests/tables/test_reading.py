@@ -8,10 +8,10 @@ import duckdb
 import numpy as np
 import pytest
 
+from widemargin.preprocessing.cells import HOLES, as_texts
+from widemargin.preprocessing.numbers import read_number
 from widemargin.tables import delimited
-from widemargin.tables.cells import HOLES, as_texts
 from widemargin.tables.layout import ReadOptions
-from widemargin.tables.numbers import read_number
 from widemargin.tables.reading import read_batches, read_table
 
 LENGTHS = [1.5 + place / 4 for place in range(24)]

@@ -4,7 +4,7 @@ import duckdb
 import numpy as np
 import pytest
 
-from widemargin.tables.cells import TEXT
+from widemargin.preprocessing.cells import TEXT
 from widemargin.tables.writing import write_table
 
 BATCH = {"=name": np.array(["=1+1", "-3", "a,b", "+"], dtype=TEXT), "value": np.array([0.1, -2, 1 / 3, 4])}

@@ -10,10 +10,10 @@ def demo() -> None:
         import numpy as np
         from sklearn.datasets import load_breast_cancer, load_diabetes
 
-        from widemargin.tables.cells import HOLES
+        from widemargin.preprocessing.cells import HOLES
+        from widemargin.preprocessing.table import Table
         from widemargin.tables.dataset import prepare
         from widemargin.tables.recipe import Recipe
-        from widemargin.tables.table import Table
         from widemargin.tables.training import train
 
         tumours, patients = load_breast_cancer(), load_diabetes(scaled=False)

@@ -28,8 +28,8 @@ def evaluate(
     Example: widemargin evaluate model.wm test.csv
     """
     with plain_errors():
+        from widemargin.preprocessing.cells import counted
         from widemargin.tables import predicting
-        from widemargin.tables.cells import counted
         from widemargin.tables.reading import read_batches
 
         loaded = predicting.load_table_model(model, missing or ())

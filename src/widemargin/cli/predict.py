@@ -40,8 +40,8 @@ def predict(
     Example: widemargin predict model.wm new.csv -o out.csv
     """
     with plain_errors():
+        from widemargin.preprocessing.cells import counted
         from widemargin.runtime.atomic import refuse_overwriting
-        from widemargin.tables.cells import counted
         from widemargin.tables.predicting import load_table_model, predictions
         from widemargin.tables.reading import read_batches
         from widemargin.tables.writing import write_table

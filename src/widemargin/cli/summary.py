@@ -62,7 +62,7 @@ def summarise(data: "Dataset", recipe: "Recipe", trained: "Trained") -> dict[str
 
 
 def show_data(data: "Dataset") -> None:
-    from widemargin.tables.cells import counted, listing
+    from widemargin.preprocessing.cells import counted, listing
 
     heading = f"{data.task.capitalize()} on {counted(len(data.table), 'row')}"
     say(heading, bold=True)

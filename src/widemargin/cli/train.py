@@ -122,9 +122,9 @@ def train(
     with plain_errors(), ExitStack() as connected, ExitStack() as reporting, ExitStack() as saving:
         import widemargin
         from widemargin.cli import wishes
+        from widemargin.preprocessing.cells import HOLES
         from widemargin.runtime.atomic import atomic_path
         from widemargin.tables import training
-        from widemargin.tables.cells import HOLES
         from widemargin.tables.reading import read_table
         from widemargin.tables.recipe import Recipe
 

@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from widemargin.cli.console import tell
-from widemargin.tables.cells import category_key, listing
+from widemargin.preprocessing.cells import category_key, listing
+from widemargin.preprocessing.table import Table
 from widemargin.tables.columns import Kind
 from widemargin.tables.dataset import Dataset, prepare
-from widemargin.tables.table import Table
 from widemargin.tables.targets import Task
 
 _TASKS = {"svc": Task.CLASSIFICATION, "svr": Task.REGRESSION, "one-class": Task.NOVELTY}

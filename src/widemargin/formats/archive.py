@@ -15,7 +15,7 @@ from widemargin import __version__
 from widemargin.runtime.atomic import PathLike, atomic_path
 
 FORMAT = "widemargin model"
-VERSION = 1
+VERSION = 2
 DOCUMENT = "model.json"
 LARGEST_FILE = 16 << 30
 LARGEST_DOCUMENT = 256 << 20

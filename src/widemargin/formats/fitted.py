@@ -6,8 +6,8 @@ import widemargin
 from widemargin.machines.certificate import Certificate
 from widemargin.machines.model import Model
 from widemargin.machines.sigmoids import Sigmoids
-from widemargin.tables.model import TableModel
-from widemargin.tables.preprocessing import Preprocessing
+from widemargin.preprocessing.columns import Preprocessing
+from widemargin.preprocessing.model import TableModel
 
 ESTIMATORS = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "SVCCV", "SVRCV")
 

@@ -143,17 +143,6 @@ def used_features(rows: csr_array) -> NDArray[np.int64]:
     return features.astype(np.int64) if len(features) else np.zeros(1, np.int64)
 
 
-def select_features(rows: csr_array, features: NDArray[np.integer]) -> csr_array:
-    """The columns at the ascending `features`. Unlike indexing, it costs nothing for a huge width."""
-    if rows.shape[1] <= rows.nnz:
-        places = np.searchsorted(features, np.arange(rows.shape[1])).astype(np.int32)[rows.indices]
-    else:
-        places = np.searchsorted(features, rows.indices).astype(np.int32)
-    kept = np.append(features, -1)[places] == rows.indices
-    ends = np.append(0, np.cumsum(kept))[rows.indptr].astype(rows.indptr.dtype)
-    return csr_array((rows.data[kept], places[kept], ends), shape=(rows.shape[0], len(features)))
-
-
 def stack(blocks: list[csr_array]) -> csr_array:
     width = max(block.shape[1] for block in blocks)
     return vstack([with_width(block, width) for block in blocks], format="csr")

@@ -10,9 +10,9 @@ import widemargin
 from widemargin.formats.fitted import install, sigmoids_of, unpack
 from widemargin.formats.libsvm_conversion import as_matrix, from_libsvm, reordered, serial_rows, to_libsvm
 from widemargin.formats.libsvm_model import LARGEST_INTEGER, read_model, write_model
+from widemargin.preprocessing.columns import NumberColumn, Preprocessing
 from widemargin.runtime.atomic import PathLike
 from widemargin.solvers.problem import Floats, Indices
-from widemargin.tables.preprocessing import NumberColumn, Preprocessing
 
 _ESTIMATORS = {
     "c_svc": "SVC",

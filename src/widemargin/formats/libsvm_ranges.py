@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from widemargin.formats.libsvm_data import LibsvmFormatError, open_text, select_features, used_features
+from widemargin.formats.libsvm_data import LibsvmFormatError, open_text, used_features
 from widemargin.formats.libsvm_scanner import LARGEST_INDEX, Floats
+from widemargin.preprocessing.sparse import select_features
 from widemargin.runtime.atomic import PathLike, atomic_path
 
 _BLOCK_ENTRIES = 1 << 18

@@ -8,16 +8,16 @@ import numpy as np
 import widemargin
 from widemargin.estimators.parameters import check_parameters
 from widemargin.formats.archive import ModelFileError, read_archive, write_archive
-from widemargin.formats.consistency import check_estimator, check_preprocessing
+from widemargin.formats.consistency import check_estimator
 from widemargin.formats.fitted import ESTIMATORS, install, unpack
 from widemargin.formats.libsvm_conversion import ImportedModel
-from widemargin.formats.values import Unstorable, decode, encode
+from widemargin.formats.preprocessing_record import preprocessing_record, read_preprocessing
+from widemargin.formats.values import decode_fields, encode_fields
 from widemargin.kernels.kernel import Kernel
 from widemargin.machines.certificate import STATUS_NAMES, Certificate
 from widemargin.machines.model import Model
+from widemargin.preprocessing.model import TableModel
 from widemargin.runtime.atomic import PathLike
-from widemargin.tables.model import TableModel
-from widemargin.tables.preprocessing import CategoryColumn, NumberColumn, Preprocessing, Target
 
 _MODEL_FIELDS = ("support", "vectors", "coefficients", "biases", "class_sizes", "allowance")
 _IMPORTED_FIELDS = ("tie_order", "laplace_scale", "density_marks")
@@ -33,7 +33,6 @@ _DERIVED = {
 }
 _OF_THE_SEARCH = {"C_", "epsilon_", "cv_results_", "n_splits_", "timed_out_", "refit_time_"}
 _OF_THE_SEARCH |= {"best_index_", "best_params_", "best_score_"}
-_COLUMNS: dict[str, Any] = {"number": NumberColumn, "category": CategoryColumn}
 
 
 def save(model: Any, path: PathLike) -> None:
@@ -44,7 +43,7 @@ def save(model: Any, path: PathLike) -> None:
     estimator, preprocessing = unpack(model, "A model file")
     document = {
         "estimator": _estimator_record(estimator),
-        "preprocessing": preprocessing and _preprocessing_record(preprocessing),
+        "preprocessing": preprocessing and preprocessing_record(preprocessing),
     }
     write_archive(document, path)
 
@@ -56,29 +55,10 @@ def load(path: PathLike) -> Any:
         estimator = _estimator(document["estimator"])
         if document["preprocessing"] is None:
             return estimator
-        preprocessing = _preprocessing(document["preprocessing"])
-        check_preprocessing(preprocessing, estimator)
-        return TableModel(preprocessing, estimator)
+        return TableModel(read_preprocessing(document["preprocessing"], estimator), estimator)
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise ModelFileError(f"{path} is damaged: {cause}") from None
-
-
-def _encoded(values: dict[str, Any]) -> dict[str, Any]:
-    record = {}
-    for name, value in values.items():
-        try:
-            record[name] = encode(value)
-        except Unstorable as error:
-            raise ValueError(
-                f"A model file holds only data, but {name} is or contains {error}. "
-                f"Replace it by plain data first, as with model.{name} = None."
-            ) from None
-    return record
-
-
-def _decoded(record: dict[str, Any]) -> dict[str, Any]:
-    return {name: decode(value) for name, value in record.items()}
 
 
 def _is_attribute(name: str) -> bool:
@@ -96,30 +76,30 @@ def _estimator_record(estimator: Any) -> dict[str, Any]:
     certificate = getattr(estimator, "certificate_", None)
     return {
         "class": type(estimator).__name__,
-        "parameters": _encoded(parameters),
-        "kernel": _encoded(
+        "parameters": encode_fields(parameters),
+        "kernel": encode_fields(
             {name: getattr(model.kernel, name) for name in ("name", "gamma", "degree", "coef0")}
         ),
-        "model": _encoded({name: getattr(model, name) for name in fields}),
+        "model": encode_fields({name: getattr(model, name) for name in fields}),
         "certificate": certificate and _certificate_record(certificate),
-        "attributes": _encoded(attributes),
-        "best_parameters": best and _encoded(best.get_params(deep=False)),
+        "attributes": encode_fields(attributes),
+        "best_parameters": best and encode_fields(best.get_params(deep=False)),
     }
 
 
 def _estimator(record: dict[str, Any]) -> Any:
     if record["class"] not in ESTIMATORS:
         raise ValueError(f"{record['class']!r} is no estimator")
-    fields, attributes = _decoded(record["model"]), _decoded(record["attributes"])
+    fields, attributes = decode_fields(record["model"]), decode_fields(record["attributes"])
     if set(fields) - {*_MODEL_FIELDS, *_IMPORTED_FIELDS} or not all(map(_is_attribute, attributes)):
         raise ValueError("it names a field that no model has")
-    kernel = Kernel(**_decoded(record["kernel"]), function=None)
+    kernel = Kernel(**decode_fields(record["kernel"]), function=None)
     model = (ImportedModel if "tie_order" in fields else Model)(kernel, **fields)
     certificate = None if record["certificate"] is None else _certificate(record["certificate"])
 
     def build(kind: Any, parameters: dict[str, Any], attributes: dict[str, Any]) -> Any:
         estimator = kind(
-            **_decoded({name: value for name, value in parameters.items() if name != "checkpoint"})
+            **decode_fields({name: value for name, value in parameters.items() if name != "checkpoint"})
         )
         check_parameters(estimator)
         vars(estimator).update(attributes)
@@ -153,19 +133,3 @@ def _certificate(record: dict[str, Any]) -> Certificate:
         raise ValueError("its certificate is malformed")
     whole, *parts = map(Certificate, statuses, *numbers.T.tolist())
     return replace(whole, parts=tuple(parts))
-
-
-def _preprocessing_record(preprocessing: Preprocessing) -> dict[str, Any]:
-    kinds = {kind: name for name, kind in _COLUMNS.items()}
-    return _encoded(vars(preprocessing) | {"columns": None, "target": None}) | {
-        "columns": [
-            {"kind": kinds[type(column)]} | _encoded(vars(column)) for column in preprocessing.columns
-        ],
-        "target": preprocessing.target and _encoded(vars(preprocessing.target)),
-    }
-
-
-def _preprocessing(record: dict[str, Any]) -> Preprocessing:
-    columns = tuple(_COLUMNS[column.pop("kind")](**_decoded(column)) for column in record.pop("columns"))
-    target = record.pop("target")
-    return Preprocessing(columns, None if target is None else Target(**_decoded(target)), **_decoded(record))

@@ -72,6 +72,23 @@ def decode(value: Any) -> Any:
     return value
 
 
+def encode_fields(values: dict[str, Any]) -> dict[str, Any]:
+    record = {}
+    for name, value in values.items():
+        try:
+            record[name] = encode(value)
+        except Unstorable as error:
+            raise ValueError(
+                f"A model file holds only data, but {name} is or contains {error}. "
+                f"Replace it by plain data first, as with model.{name} = None."
+            ) from None
+    return record
+
+
+def decode_fields(record: dict[str, Any]) -> dict[str, Any]:
+    return {name: decode(value) for name, value in record.items()}
+
+
 def _csr(content: list[Any]) -> sparse.csr_array:
     data, indices, starts, shape = content
     matrix = sparse.csr_array((data, indices, starts), shape=tuple(shape))

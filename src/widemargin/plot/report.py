@@ -15,8 +15,8 @@ from widemargin import __version__, plot
 from widemargin.plot.report_pictures import embedded, training_pictures
 from widemargin.plot.subject import Subject
 from widemargin.plot.units import Unit, units_of
+from widemargin.preprocessing.model import TableModel
 from widemargin.runtime.atomic import PathLike, atomic_path
-from widemargin.tables.model import TableModel
 
 MOST_CLASSES = 30  # in a confusion matrix
 

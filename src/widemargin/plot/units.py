@@ -7,7 +7,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import AutoLocator
 
 from widemargin.plot.style import literal, tube_label
-from widemargin.tables.preprocessing import NumberColumn, Preprocessing
+from widemargin.preprocessing.columns import NumberColumn, Preprocessing
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from widemargin.preprocessing.cells import counted
+from widemargin.preprocessing.model import TableModel
+from widemargin.preprocessing.table import Table
 from widemargin.solvers.problem import NotSeparableError
 from widemargin.tables import splitting, training
-from widemargin.tables.cells import counted
 from widemargin.tables.dataset import Dataset
-from widemargin.tables.model import TableModel
 from widemargin.tables.partitions import Partitions
 from widemargin.tables.recipe import Recipe
 from widemargin.tables.scoring import score
 from widemargin.tables.search import strata
 from widemargin.tables.splitting import Rows
-from widemargin.tables.table import Table
 from widemargin.tables.targets import Task, read_outcomes
 
 SAMPLE_ROWS = 20_000

@@ -7,9 +7,9 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.tables.cells import Texts, as_texts, categories, counted, distinct, listing
-from widemargin.tables.numbers import is_number, read_numbers
-from widemargin.tables.table import Table
+from widemargin.preprocessing.cells import Texts, as_texts, categories, counted, distinct, listing
+from widemargin.preprocessing.numbers import is_number, read_numbers
+from widemargin.preprocessing.table import Table
 
 FEW_VALUES = 12
 MOST_LEVELS = 100

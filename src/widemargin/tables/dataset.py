@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.tables.cells import as_texts, counted, listing
+from widemargin.preprocessing.cells import as_texts, counted, listing
+from widemargin.preprocessing.table import Table
 from widemargin.tables.columns import Decision, Kind, decide
 from widemargin.tables.leaks import copies_target, determines_target, find_copies
-from widemargin.tables.table import Table
 from widemargin.tables.targets import Outcomes, Task, read_outcomes
 
 FEWEST_ROWS = 4

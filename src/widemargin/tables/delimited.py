@@ -12,10 +12,10 @@ from typing import IO
 import duckdb
 import numpy as np
 
-from widemargin.tables.cells import TEXT, counted
+from widemargin.preprocessing.cells import TEXT, counted
+from widemargin.preprocessing.table import Table
 from widemargin.tables.database import connect, literal_path
 from widemargin.tables.layout import ReadOptions, Row, find_decimal, find_layout
-from widemargin.tables.table import Table
 
 BATCH_CELLS = 200_000
 HEAD_CHARACTERS = 1 << 20

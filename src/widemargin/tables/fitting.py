@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.tables.cells import categories
+from widemargin.preprocessing.cells import categories
+from widemargin.preprocessing.columns import CategoryColumn, NumberColumn, Preprocessing, Target
+from widemargin.preprocessing.sparse import select_features
 from widemargin.tables.columns import FEW_VALUES, MOST_LEVELS
 from widemargin.tables.dataset import Dataset
-from widemargin.tables.preprocessing import CategoryColumn, NumberColumn, Preprocessing, Target
 
 MOST_VALUES = 1_000_000_000  # in the feature matrix
 
@@ -75,8 +76,6 @@ def _fit_categories(name: str, texts: NDArray[Any]) -> CategoryColumn:
 
 def _fit_indexed(matrix: Any, scale: bool) -> tuple[NumberColumn, ...]:
     """Zeros must stay zeros, so features are only divided by their spread. Data within ±1 is left alone."""
-    from widemargin.formats.libsvm_data import select_features
-
     indices = np.unique(matrix.indices)
     if not len(indices):
         raise ValueError("no row has a feature")

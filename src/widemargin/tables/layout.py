@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from widemargin.tables.cells import HOLES, listing, name_key
-from widemargin.tables.numbers import decimal_mark, is_number, read_number
-from widemargin.tables.preprocessing import Preprocessing
+from widemargin.preprocessing.cells import HOLES, listing, name_key
+from widemargin.preprocessing.columns import Preprocessing
+from widemargin.preprocessing.numbers import decimal_mark, is_number, read_number
 
 Row = list[str]
 
@@ -36,14 +36,6 @@ def numbered_names(count: int) -> list[str]:
     return [f"column{place + 1}" for place in range(count)]
 
 
-def names_by_position(model: Preprocessing, width: int) -> list[str] | None:
-    """Names for `width` columns: the training file's, with or without the target, or those in use."""
-    target = model.target.name if model.target else None
-    untargeted = [name for name in model.file_columns if name != target]
-    choices = list(model.file_columns), untargeted, [column.name for column in model.columns]
-    return next((names for names in choices if len(names) == width), None)
-
-
 def find_layout(rows: list[Row], options: ReadOptions) -> Layout:
     """`rows` are the first that aren't empty, with their cells stripped."""
     start = 0 if options.skip is not None else _title_rows(rows, options)
@@ -69,7 +61,7 @@ def find_layout(rows: list[Row], options: ReadOptions) -> Layout:
     if options.model is None:
         return Layout(numbered_names(used), start, False)
     for count in range(width, used - 1, -1):
-        if known := names_by_position(options.model, count):
+        if known := options.model.names_by_position(count):
             named = options.header is None and _are_pandas_names(rows[start], known, options.model)
             return Layout(known, start, named)
     raise ValueError(

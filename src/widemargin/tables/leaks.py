@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.tables.cells import categories, distinct
+from widemargin.preprocessing.cells import categories, distinct
 
 FEWEST_ROWS = 30  # below this, chance can do it
 FEWEST_DIFFERENT_ROWS = 50  # with fewer, the rows of a table repeat by nature

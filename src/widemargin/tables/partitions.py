@@ -9,10 +9,10 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 
-from widemargin.tables.encoding import encode
-from widemargin.tables.preprocessing import Preprocessing
+from widemargin.preprocessing.columns import Preprocessing
+from widemargin.preprocessing.encoding import encode
+from widemargin.preprocessing.table import Table
 from widemargin.tables.splitting import Rows
-from widemargin.tables.table import Table
 
 SUFFIXES = (".parquet", ".parq", ".pq")
 

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_regressor
 
 import widemargin
-from widemargin.tables.cells import TEXT, as_texts, counted, listing, places_among
+from widemargin.preprocessing.cells import TEXT, as_texts, counted, listing, places_among
+from widemargin.preprocessing.columns import NumberColumn, Preprocessing, Target
+from widemargin.preprocessing.encoding import encode
+from widemargin.preprocessing.model import TableModel
+from widemargin.preprocessing.table import Table
 from widemargin.tables.dataset import without_totals
-from widemargin.tables.encoding import encode
-from widemargin.tables.model import TableModel
-from widemargin.tables.preprocessing import NumberColumn, Preprocessing, Target
 from widemargin.tables.scoring import score
-from widemargin.tables.table import Table
 from widemargin.tables.targets import Task
 
 Tell = Callable[[str], None]

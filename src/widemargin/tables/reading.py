@@ -11,12 +11,12 @@ from typing import IO
 
 import numpy as np
 
+from widemargin.preprocessing.cells import TEXT
+from widemargin.preprocessing.table import Table
 from widemargin.runtime.compression import opener_for
-from widemargin.tables.cells import TEXT
 from widemargin.tables.database import connect, literal_path
 from widemargin.tables.delimited import BATCH_CELLS, read_delimited
 from widemargin.tables.layout import ReadOptions
-from widemargin.tables.table import Table
 
 MOST_CELLS = 500_000_000  # in a file that is read whole
 LABEL = "label"

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.tables.cells import as_texts, categories, category_key, listing
+from widemargin.preprocessing.cells import as_texts, categories, category_key, listing
+from widemargin.preprocessing.table import Table
 from widemargin.tables.columns import holds_numbers
-from widemargin.tables.table import Table
 
 FEW_CLASSES = 20
 EVEN_CLASSES = 100

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from widemargin.preprocessing.model import TableModel
 from widemargin.solvers.problem import NotSeparableError
 from widemargin.tables import splitting
 from widemargin.tables.dataset import Dataset
 from widemargin.tables.fitting import fit_preprocessing
-from widemargin.tables.model import TableModel
 from widemargin.tables.recipe import Recipe
 from widemargin.tables.scoring import score
 from widemargin.tables.search import Choice, choose, strata

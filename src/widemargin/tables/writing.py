@@ -11,10 +11,10 @@ from typing import IO, Any
 
 from numpy.typing import NDArray
 
+from widemargin.preprocessing.numbers import is_number
 from widemargin.runtime.atomic import atomic_path
 from widemargin.runtime.compression import COMPRESSIONS
 from widemargin.tables.database import connect, literal_path
-from widemargin.tables.numbers import is_number
 from widemargin.tables.reading import open_text
 
 Batch = dict[str, NDArray[Any]]

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from widemargin.cli.libsvm.command import Refusal, warn
 from widemargin.cli.libsvm.summary import print_summary, warn_about
 from widemargin.formats.libsvm_conversion import as_matrix, serial_rows, to_libsvm
-from widemargin.formats.libsvm_data import LibsvmData, select_features, used_features
+from widemargin.formats.libsvm_data import LibsvmData, used_features
 from widemargin.formats.libsvm_model import LARGEST_INTEGER, SVM_TYPES, LibsvmModel
 from widemargin.kernels.kernel import Kernel
 from widemargin.machines.calibration import Calibration
@@ -19,6 +19,7 @@ from widemargin.machines.model import Model
 from widemargin.machines.sample import Sample, can_merge
 from widemargin.machines.sigmoids import Sigmoids
 from widemargin.machines.training import train
+from widemargin.preprocessing.sparse import select_features
 from widemargin.solvers.control import Control
 from widemargin.solvers.problem import Floats, Indices
 from widemargin.solvers.solver import Solver, solver_for

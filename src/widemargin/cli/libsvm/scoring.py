@@ -8,10 +8,11 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from widemargin.formats.libsvm_conversion import as_matrix, from_libsvm
-from widemargin.formats.libsvm_data import select_features, used_features, with_width
+from widemargin.formats.libsvm_data import used_features, with_width
 from widemargin.formats.libsvm_model import DENSITY_MARKS, LibsvmModel
 from widemargin.kernels.layout import row_sums
 from widemargin.machines.model import Model
+from widemargin.preprocessing.sparse import select_features
 from widemargin.solvers.problem import Floats
 
 LAPLACE_LINES = (

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from widemargin.formats.onnx.graph import DOUBLE, ROWS, STRING, Graph
-from widemargin.tables.cells import category_key
-from widemargin.tables.preprocessing import CategoryColumn, NumberColumn, Preprocessing
+from widemargin.preprocessing.cells import category_key
+from widemargin.preprocessing.columns import CategoryColumn, NumberColumn, Preprocessing
 
 _SPACE = "[\\s\u00a0\u2000-\u200a\u202f\u3000]"
 _TRUTHS = {"1": "true", "0": "false"}

@@ -5,8 +5,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from widemargin.tables.encoding import encode
-from widemargin.tables.preprocessing import Preprocessing
+from widemargin.preprocessing.columns import Preprocessing
+from widemargin.preprocessing.encoding import encode
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.tables.cells import as_texts, distinct
+from widemargin.preprocessing.cells import as_texts, distinct
 
 # Among numbers these are holes too. Among words they may be categories.
 _BLANKS = {"-", "--", "–", "—", ".", "na", "n/a", "nan", "none", "null", "missing"}

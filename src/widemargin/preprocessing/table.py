@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.tables.cells import listing, name_key
-from widemargin.tables.numbers import is_number, read_numbers
+from widemargin.preprocessing.cells import listing, name_key
+from widemargin.preprocessing.numbers import is_number, read_numbers
 
 LARGEST_NUMBER = 1e150  # its square is still finite
 

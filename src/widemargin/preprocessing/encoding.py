@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from widemargin.tables.cells import as_texts, places_among
-from widemargin.tables.layout import names_by_position
-from widemargin.tables.preprocessing import NumberColumn, Preprocessing
-from widemargin.tables.table import Table
+from widemargin.preprocessing.cells import as_texts, places_among
+from widemargin.preprocessing.columns import NumberColumn, Preprocessing
+from widemargin.preprocessing.sparse import select_features
+from widemargin.preprocessing.table import Table
 
 # Hears a column's name and its cells that are none of its levels.
 OnUnseen = Callable[[str, list[str]], None]
@@ -41,8 +41,6 @@ def encode(preprocessing: Preprocessing, rows: Any, on_unseen: OnUnseen | None =
 
 
 def _encode_matrix(preprocessing: Preprocessing, matrix: Any) -> Any:
-    from widemargin.formats.libsvm_data import select_features
-
     if not preprocessing.indexed:
         raise ValueError(
             "the model was trained on named columns, so it can't read LIBSVM text or a sparse matrix"
@@ -82,7 +80,7 @@ def _unnamed_table(preprocessing: Preprocessing, rows: Any) -> Table:
             elif width != last + 1:
                 raise ValueError(f"the matrix has {width} columns, but the model's features run up to {last}")
         return Table({}, np.arange(count), "row", matrix=matrix)
-    names = names_by_position(preprocessing, width)
+    names = preprocessing.names_by_position(width)
     if names is None:
         raise ValueError(f"the matrix has {width} columns, but the model uses {len(preprocessing.columns)}")
     return Table(dict(zip(names, rows.T, strict=True)), np.arange(count), "row")

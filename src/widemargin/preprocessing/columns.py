@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from widemargin.tables.cells import HOLES
+from widemargin.preprocessing.cells import HOLES
 
 
 @dataclass(frozen=True)
@@ -76,3 +76,10 @@ class Preprocessing:
     @property
     def feature_names(self) -> tuple[str, ...]:
         return tuple(name for column in self.columns for name in column.feature_names)
+
+    def names_by_position(self, width: int) -> list[str] | None:
+        """Names for `width` columns: the training file's, with or without the target, or those in use."""
+        target = self.target.name if self.target else None
+        untargeted = [name for name in self.file_columns if name != target]
+        choices = list(self.file_columns), untargeted, [column.name for column in self.columns]
+        return next((names for names in choices if len(names) == width), None)
