@@ -10,6 +10,7 @@ import numpy as np
 from widemargin.estimators.parameters import RULES, InvalidParameterError
 
 Point = dict[str, Any]  # parameters of the plain estimator
+Place = tuple[int, ...]  # of a point, on each axis
 
 MOST_POINTS = 100_000
 
@@ -32,6 +33,10 @@ LADDERS = {
 class Axis(NamedTuple):
     values: list[Any]
     first: range  # the places of the values to start with
+
+    @property
+    def can_grow(self) -> bool:
+        return len(self.first) < len(self.values)
 
     @classmethod
     def given(cls, name: str, values: Any, owner: str) -> "Axis":
@@ -63,37 +68,67 @@ class Grid:
 
     def __init__(self, axes: dict[str, Axis]) -> None:
         self.axes = dict(sorted(axes.items()))  # GridSearchCV's order
-        self._places: list[tuple[int, ...]] = []
+        self._places: list[Place] = []
         if (size := np.prod([float(len(axis.first)) for axis in axes.values()])) > MOST_POINTS:
             raise ValueError(f"The grid has {size:,.0f} points, and the limit is {MOST_POINTS:,}.")
 
     @property
     def can_grow(self) -> bool:
-        return any(len(axis.first) < len(axis.values) for axis in self.axes.values())
+        return any(axis.can_grow for axis in self.axes.values())
 
     def first_round(self) -> list[Point]:
-        return self._hand_out(product(*(axis.first for axis in self.axes.values())))
+        places = product(*(axis.first for axis in self.axes.values()))
+        return self._hand_out(place for place in places if self._is_worth_trying(place, None))
 
     def next_round(self, best: int) -> list[Point]:
         """`best` counts among all the points handed out. There are none left once it is on no open edge."""
         centre = dict(zip(self.axes, self._places[best], strict=True))
 
-        def neighbours(moving: set[str]) -> set[tuple[int, ...]]:
+        def neighbours(moving: set[str]) -> set[Place]:
             steps = (
                 range(max(place - 1, 0), min(place + 2, len(self.axes[name].values)))
                 if name in moving
                 else [place]
                 for name, place in centre.items()
             )
-            return set(product(*steps)) - set(self._places)
+            untried = set(product(*steps)) - set(self._places)
+            return {place for place in untried if self._is_worth_trying(place, self._places[best])}
 
         # Good points lie along a ridge on which C rises as γ falls, so those two move together.
         return self._hand_out(sorted(neighbours(set(centre) - {"epsilon"}) or neighbours({"epsilon"})))
 
-    def _hand_out(self, places: Iterable[tuple[int, ...]]) -> list[Point]:
+    def _is_worth_trying(self, place: Place, best: Place | None) -> bool:
+        return True
+
+    def _hand_out(self, places: Iterable[Place]) -> list[Point]:
         places = list(places)
         self._places += places
         return [
             {name: axis.values[at] for (name, axis), at in zip(self.axes.items(), place, strict=True)}
             for place in places
         ]
+
+
+class FrugalGrid(Grid):
+    """Fewer and cheaper points, for thousands of rows, whose scores are smooth enough to climb.
+
+    It starts along the ridge of good points, with a wider tube, and never raises C and γ in one step: such
+    points take most of a full grid's time, and are seldom the best.
+    """
+
+    def __init__(self, axes: dict[str, Axis]) -> None:
+        if (tube := axes.get("epsilon")) and tube.can_grow:
+            usual = tube.first.start
+            wider = [factor * tube.values[usual] for factor in (2, 4, 8)]
+            axes = axes | {"epsilon": Axis([*tube.values[: usual + 1], *wider], range(usual + 1, usual + 2))}
+        super().__init__(axes)
+        self._has_ridge = all(name in axes and axes[name].can_grow for name in ("C", "gamma"))
+
+    def _is_worth_trying(self, place: Place, best: Place | None) -> bool:
+        if not self._has_ridge:
+            return True
+        origin = best or [axis.first.start for axis in self.axes.values()]
+        steps = dict(zip(self.axes, np.subtract(place, origin).tolist(), strict=True))
+        if best is None:  # a diagonal of the usual grid
+            return steps["C"] + steps["gamma"] == len(LADDERS["C"].first)
+        return steps["C"] * steps["gamma"] <= 0

@@ -1,5 +1,6 @@
 """The trials so far, as a table of points × folds and in GridSearchCV's layout."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -74,3 +75,29 @@ class Scoreboard:
         return results | dict(
             zip(("mean_test_score", "std_test_score", "rank_test_score"), summary, strict=True)
         )
+
+
+def preferred_among_ties(results: dict[str, Any], best: int, signs: Mapping[str, int]) -> int:
+    """Among the points of `cv_results_` that the folds can't tell from the `best`, the preferred one.
+
+    It has the largest sign × value of each parameter in `signs` in turn, and the others as at the best.
+    """
+    points, scores = results["params"], fold_scores(results)
+
+    def is_tied(place: int) -> bool:
+        differing = {name for name, value in points[place].items() if value != points[best][name]}
+        return differing <= signs.keys() and not is_clearly_better(scores[best], scores[place])
+
+    tied = [best, *filter(is_tied, range(len(points)))]
+    return max(tied, key=lambda place: [sign * points[place].get(name, 0) for name, sign in signs.items()])
+
+
+def fold_scores(results: dict[str, Any]) -> Floats:
+    """Points × folds."""
+    return np.column_stack([values for name, values in results.items() if name.startswith("split")])
+
+
+def is_clearly_better(first: Floats, second: Floats) -> bool:
+    """Whether the mean gain over the same folds is above its standard error. A missing score loses."""
+    gains = (first - second)[np.isfinite(first)]
+    return len(gains) < 2 or not gains.mean() <= gains.std(ddof=1) / len(gains) ** 0.5

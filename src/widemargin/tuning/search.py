@@ -32,6 +32,7 @@ _REFIT_IN_FOLDS = 3.0
 
 class Search(KernelMachine):
     _plain: ClassVar[type[KernelMachine]]
+    _grid_type: type[Grid] = Grid
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Search, then fit the best point to all the rows.
@@ -47,7 +48,7 @@ class Search(KernelMachine):
             y, sample_weight, groups = map(computed, (y, sample_weight, groups))
             with ExitStack() as held:
                 study = self._study(X, training_rows(self, X, held), y, sample_weight, groups)
-                board = self._search(study, Grid(axes_for(self, study)), control)
+                board = self._search(study, self._grid_type(axes_for(self, study)), control)
             if is_dask(X):
                 study = study._replace(shown=X)
             self._conclude(board)
