@@ -96,7 +96,10 @@ def scan(
             colon, index = _digits(text, at, 0)
             is_pair = colon > at and text[colon] == COLON
             wants_label = seen < leading and not (is_pair and seen == 0)
-            end, number = _number(text, colon + 1 if is_pair else at, long_numbers)
+            start = colon + 1 if is_pair else at
+            while (text[start] == SPACE) | (text[start] == TAB):  # LIBSVM takes "1: 0.5"
+                start += 1
+            end, number = _number(text, start, long_numbers)
             if end < 0 or is_pair == wants_label:
                 return rows, BAD_LABEL if wants_label else BAD_PAIR, at
             if is_pair:
