@@ -48,7 +48,7 @@ def trees(tmp_path, monkeypatch):
 
 def test_from_a_file_to_labels(trees):
     printed = run("train trees.csv --target Kind --drop price -o model.wm").stdout
-    for phrase in "Classification", "an identifier", "5 holes", "baseline 33.33%", "optimal":
+    for phrase in "Classification", "an identifier", "5 missing values", "baseline 33.33%", "optimal":
         assert phrase in printed
     new = trees.iloc[::-1, ::-1].drop(columns="kind").rename(columns=str.upper)
     new.loc[5, "SOIL"] = "peat"
@@ -130,23 +130,23 @@ def test_libsvm_text(trees):
 def test_no_scored_row_is_seen_by_its_preprocessing_or_search(trees, monkeypatch):
     seen = []
     fit_preprocessing, choose = training.fit_preprocessing, training.choose
-    predict = training.TableModel.predict
+    transform = training.TableModel.transform
 
-    def fitting(data, rows, scale):
-        seen.append(set(data.table.lines[rows]))
-        return fit_preprocessing(data, rows, scale)
+    def fitting(data, rows, *rest):
+        seen.append(set(rows))
+        return fit_preprocessing(data, rows, *rest)
 
-    def choosing(recipe, task, X, *rest):
-        assert len(X) == len(seen[-1])
-        return choose(recipe, task, X, *rest)
+    def choosing(recipe, data, rows, *rest):
+        assert set(rows) == seen[-1]
+        return choose(recipe, data, rows, *rest)
 
-    def predicting(model, table):
-        assert set(table.lines) == set(range(2, 92)) - seen[-1]
-        return predict(model, table)
+    def transforming(model, table):
+        assert set(table.positions) == set(range(90)) - seen[-1]
+        return transform(model, table)
 
     monkeypatch.setattr(training, "fit_preprocessing", fitting)
     monkeypatch.setattr(training, "choose", choosing)
-    monkeypatch.setattr(training.TableModel, "predict", predicting)
+    monkeypatch.setattr(training.TableModel, "transform", transforming)
     assert results("train trees.csv -t soil --drop price -C 1,100 --no-tune")["held_out"]["accuracy"] < 0.7
     assert [len(rows) for rows in seen] == [72] * 5 + [90]
 
@@ -224,3 +224,19 @@ def test_demo():
 def test_help_imports_nothing_heavy():
     code = "import sys, widemargin.cli.main; print(*{'numpy', 'numba', 'duckdb', 'sklearn'} & {*sys.modules})"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
+
+
+@pytest.mark.parametrize(
+    ("command", "unloaded"),
+    [
+        ("train absent.csv -t kind", "numpy"),
+        ("train trees.csv -t kind -C ten", "numpy"),
+        ("predict trees.csv trees.csv -o absent/out.csv", "numpy"),
+        ("train trees.csv -t knid", "sklearn numba"),
+    ],
+)
+def test_a_slip_is_reported_before_the_heavy_imports(trees, command, unloaded):
+    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import widemargin.__main__"
+    done = subprocess.run([sys.executable, "-c", code, *command.split()], capture_output=True, text=True)
+    assert done.stderr.startswith("Error: ") and "typer" in done.stdout.split()
+    assert not set(unloaded.split()) & set(done.stdout.split())

@@ -14,7 +14,7 @@ from widemargin.tables import cluster_training
 
 @pytest.fixture
 def folder(rows, tmp_path, monkeypatch):
-    """Uneven files and an empty one, with holes, a category, and a class that a sample would miss."""
+    """Uneven files and an empty one, with missing values, a category, and a very rare class."""
     monkeypatch.setattr(cluster_training, "SAMPLE_ROWS", 500)
     X, labels, amount = (values[::2] for values in rows)
     frame = pd.DataFrame(X, columns=list("abcde")).assign(
@@ -65,3 +65,27 @@ def test_mistakes_are_named(client, folder):
         result = train(client, data, *flags)
         assert result.exit_code == 1 and cause in result.output, result.output
     assert (folder / "0.parquet").read_bytes() == before
+
+
+@pytest.mark.parametrize("cause", ["copies", "customers"])
+def test_paths_and_splits_are_as_on_one_machine(client, tmp_path, cause):
+    """Nothing tells the target, except a row's copies or its customer's other rows."""
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(200, 3)), columns=["t", "T", "u"]).assign(y=np.arange(200) % 2)
+    for part in range(4):
+        if cause == "customers":
+            frame = frame.assign(customer_id=range(200), u=frame.u + 1e-6)
+        (folder := tmp_path / "run[1]" / f"region={part}").mkdir(parents=True)
+        frame.to_parquet(folder / "a.parquet")
+    result = train(client, tmp_path / "run[1]", "-t", "y", "-C", 100, "--gamma", 100, "--json")
+    summary = json.loads(result.stdout)
+    assert [each["name"] for each in summary["columns"] if each["use"] == "numbers"] == ["t", "T", "u"]
+    assert (summary["features"], summary["rows"]) == (3, 800) and summary["held_out"]["accuracy"] < 0.7
+
+
+def test_text(client, tmp_path):
+    words = np.random.default_rng(0).choice([f"w{letter}" for letter in "abcdefghijklmnop"], (300, 8))
+    frame = pd.DataFrame({"text": map(" ".join, words), "y": (words == "wa").any(axis=1)})
+    frame.to_parquet(tmp_path / "posts.parquet", row_group_size=100)
+    result = train(client, tmp_path / "posts.parquet", "-t", "y", "-C", "10", "--json")
+    assert json.loads(result.stdout)["strongest_words"]["true"][0] == "wa"

@@ -3,13 +3,13 @@ import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 
-from widemargin.preprocessing.cells import HOLES, TEXT
+from widemargin.preprocessing.cells import as_cells
 from widemargin.preprocessing.columns import CategoryColumn, NumberColumn, Preprocessing
 from widemargin.preprocessing.encoding import encode
 from widemargin.preprocessing.table import Table
 from widemargin.tables import splitting
 from widemargin.tables.columns import Kind
-from widemargin.tables.dataset import prepare
+from widemargin.tables.dataset import ColumnOptions, prepare
 from widemargin.tables.fitting import fit_preprocessing
 from widemargin.tables.targets import Task
 
@@ -20,32 +20,32 @@ LABELS = ["no", "yes"] * 30
 
 def prepared(target=LABELS, asked=(), task=None, notes=None, **columns):
     columns = {"noise": NOISE, **columns, "y": target}
-    texts = {name: np.array(list(map(str, cells)), dtype=TEXT) for name, cells in columns.items()}
+    texts = {name: as_cells(list(map(str, cells))) for name, cells in columns.items()}
     tell = ([] if notes is None else notes).append
-    return prepare(Table(texts, np.arange(COUNT) + 2), "y", task, dict(asked), HOLES, tell)
+    return prepare(Table(texts, np.arange(COUNT) + 2), ColumnOptions("y", task, dict(asked)), tell)
 
 
 @pytest.mark.parametrize(
     ("cells", "kind", "detail"),
     [
-        (["?", "#DIV/0!", *NOISE[2:]], Kind.NUMBERS, "2 holes"),
+        (["?", "#DIV/0!", *NOISE[2:]], Kind.NUMBERS, "2 missing values"),
         (["red", "green", "blue"] * 20, Kind.CATEGORIES, "'red'"),
         (["1", "2", "3+"] * 20, Kind.CATEGORIES, "because of '3+'"),
         (["A11", "A12", "A13"] * 20, Kind.CATEGORIES, "'A11'"),
         (range(100, 160), Kind.LEFT_OUT, "identifier"),
         ([f"C-{row}" for row in range(COUNT)], Kind.LEFT_OUT, "identifier"),
-        ([f"a remark about row {row} here" for row in range(COUNT)], Kind.LEFT_OUT, "free text"),
+        ([f"a remark about row {row} here" for row in range(COUNT)], Kind.TEXT, "TF-IDF"),
         (["2024-01-05", "2024-02-11", "2024-03-01"] * 20, Kind.LEFT_OUT, "dates"),
         (["5 Jan 2024", "11.02.2024", "3/1/24"] * 20, Kind.LEFT_OUT, "dates"),
         ([f"Patient {row}" for row in range(COUNT)], Kind.LEFT_OUT, "identifier"),
-        ([f"{row} {'ABCDEFGH'[row % 8]} Road" for row in range(COUNT)], Kind.LEFT_OUT, "free text"),
+        ([f"{row} {'ABCDEFGH'[row % 8]} Road" for row in range(COUNT)], Kind.LEFT_OUT, "identifier"),
         ([f"Store {row % 15}" for row in range(COUNT)], Kind.CATEGORIES, "'Store 0'"),
         ([7] * COUNT, Kind.LEFT_OUT, "same"),
         ([""] * COUNT, Kind.LEFT_OUT, "empty"),
     ],
 )
 def test_decisions(cells, kind, detail):
-    decision = prepared(x=cells).decisions[1]
+    decision = prepared(x=cells).decisions["x"]
     assert decision.kind is kind
     assert detail in decision.detail
 
@@ -62,7 +62,7 @@ def test_decisions(cells, kind, detail):
 def test_a_number_column_with_words_is_never_silently_categories(cells):
     with pytest.raises(ValueError, match=r"line 2, column 'x'.*--categorical"):
         prepared(x=cells)
-    assert prepared(x=cells, asked={"x": Kind.CATEGORIES}).decisions[1].kind is Kind.CATEGORIES
+    assert prepared(x=cells, asked={"x": Kind.CATEGORIES}).decisions["x"].kind is Kind.CATEGORIES
 
 
 @pytest.mark.parametrize(
@@ -80,15 +80,15 @@ def test_the_task_follows_the_target(target, task):
 
 
 def test_labels_keep_their_commonest_spelling():
-    assert prepared(["+1", "-1"] * 29 + ["1.0", "-1"]).target.spellings == {1: "+1", -1: "-1"}
-    assert set(prepared(["YES", "No", *["Yes", "No"] * 29]).target.spellings) == {"Yes", "No"}
-    assert len(prepared(["Aa", "AA", "aa"] * 20).target.spellings) == 3
+    assert prepared(["+1", "-1"] * 29 + ["1.0", "-1"]).target.labels == ("-1", "+1")
+    assert set(prepared(["YES", "No", *["Yes", "No"] * 29]).target.labels) == {"Yes", "No"}
+    assert len(prepared(["Aa", "AA", "aa"] * 20).target.labels) == 3
 
 
 def test_rows_without_a_target_and_totals_are_left_out_aloud():
     notes = []
     data = prepared(["?", "", *NOISE[2:]], notes=notes, noise=["a", "b"] * 29 + ["a", "Total"])
-    assert data.table.lines.tolist() == list(range(4, 61))
+    assert data.table.positions.tolist() == list(range(4, 61))
     assert "totals" in notes[0] and "2 rows" in notes[1]
 
 

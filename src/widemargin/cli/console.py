@@ -11,8 +11,6 @@ from typing import Any
 
 import typer
 
-from widemargin.cli.waiting import explaining_compilation
-
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _EXTRAS = {"matplotlib": "plot", "onnx": "onnx", "dask": "dask", "distributed": "dask"}
 
@@ -57,10 +55,10 @@ def plain_errors() -> Iterator[None]:
     def warn(message: object, *_: object) -> None:
         if (gist := re.sub(r"[-+\d.e]+", "", str(message))) not in told:  # each fold has its own figures
             told.add(gist)
-            tell(f"Warning: {message}")
+            tell(f"Warning: {_in_terms_of_flags(str(message))}")
 
     try:
-        with warnings.catch_warnings(), explaining_compilation(tell):
+        with warnings.catch_warnings():
             warnings.showwarning = warn  # type: ignore[assignment]
             yield
     except BrokenPipeError:
@@ -68,6 +66,17 @@ def plain_errors() -> Iterator[None]:
     except (ValueError, OSError, MemoryError, ImportError) as error:
         say(f"Error: {_describe(error)}", note=True, fg="red")
         raise typer.Exit(1) from None
+
+
+def _in_terms_of_flags(warning: str) -> str:
+    """The estimators advise someone who has them in Python, and here the features are scaled already."""
+    if not (limit := re.search(r"\b(max_time|max_iter|tol)\b", warning)):
+        return warning
+    cause, *others = re.split(r"(?<=\.) ", warning)
+    facts = [each for each in others if not re.search(r"StandardScaler|warm_start|max_time|max_iter", each)]
+    flag = "--" + limit[1].replace("_", "-")
+    cause = re.sub(rf"\b{limit[1]}\b(=?)", lambda name: flag + " " * len(name[1]), cause)
+    return " ".join([cause, f"Raise {flag}, or give a smaller -C.", *facts])
 
 
 def _describe(error: Exception) -> str:

@@ -3,9 +3,10 @@
 from typing import Annotated
 
 from widemargin.cli import options
-from widemargin.cli.console import plain_errors, print_json, section, tell
+from widemargin.cli.console import plain_errors, print_json, tell
 from widemargin.cli.options import flag
-from widemargin.cli.summary import score_rows
+from widemargin.cli.summary import importance_record, rare_class_notes, show_importance, show_scores
+from widemargin.cli.waiting import explaining_compilation
 
 
 def evaluate(
@@ -15,6 +16,11 @@ def evaluate(
         str | None,
         flag("--target", "-t", metavar="COLUMN", help="The true values, if not named as in training."),
     ] = None,
+    outlier: Annotated[
+        str | None,
+        flag(metavar="LABEL", help="For a one-class model: what marks a true outlier in the target."),
+    ] = None,
+    threshold: options.Threshold = None,
     as_json: options.Json = False,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
@@ -28,17 +34,26 @@ def evaluate(
     Example: widemargin evaluate model.wm test.csv
     """
     with plain_errors():
-        from widemargin.preprocessing.cells import counted
-        from widemargin.tables import predicting
-        from widemargin.tables.reading import read_batches
+        options.check_paths([model, data], [])
+        reading = options.reading(separator, decimal, header, skip, encoding)
+        limit = options.label_and_threshold(threshold)
 
-        loaded = predicting.load_table_model(model, missing or ())
-        known = loaded.preprocessing
-        reading = options.read_options(
-            separator, decimal, header, skip, encoding, holes=known.holes, model=known
-        )
-        scores = predicting.evaluate(loaded, read_batches(data, reading, tell), target, tell)
+        from widemargin.preprocessing.spelling import counted
+        from widemargin.tables import evaluating, predicting
+
+        with explaining_compilation(tell):
+            loaded = predicting.load_table_model(model, missing or ())
+            if outlier is not None and (loaded.preprocessing.target or target is None):
+                raise ValueError(
+                    "--outlier is for a one-class model, with --target for the column that has it"
+                )
+            rule = limit and predicting.Threshold.of(*limit, loaded, tell)
+            batches = predicting.batches_for(loaded, data, reading, tell)
+            found = evaluating.evaluate(loaded, batches, tell, target, outlier, rule)
     if as_json:
-        print_json({"task": str(predicting.task_of(loaded.estimator)), **scores})
+        print_json({"task": str(found.answers.task), **found.scores, "importance": importance_record(found)})
     else:
-        section(f"Score on {counted(scores['rows'], 'row')} of {data}", score_rows(scores))
+        show_scores(f"Score on {counted(found.scores['rows'], 'row')} of {data}", found.scores)
+        show_importance(importance_record(found))
+    for note in rare_class_notes(found.scores):
+        tell(note)

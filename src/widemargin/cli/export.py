@@ -27,9 +27,7 @@ def export(
     Example: widemargin export model.wm -o model.onnx
     """
     with plain_errors():
-        from widemargin.runtime.atomic import refuse_overwriting
-
-        refuse_overwriting(output, model)
+        options.check_paths([model], [output])
         as_onnx = kind is Format.ONNX if kind else output.suffix.lower() == ".onnx"
         save = widemargin.save_onnx if as_onnx else widemargin.save_libsvm
         save(widemargin.load(model), output)

@@ -1,5 +1,6 @@
 """The `widemargin` command. Each subcommand imports what it needs when it runs, so that help is quick."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -38,4 +39,8 @@ def _options(
 
 
 def main() -> None:
-    app(prog_name="widemargin")
+    gc.set_threshold(1_000_000)  # the imports make many objects and little garbage
+    try:
+        app(prog_name="widemargin")
+    finally:
+        gc.freeze()  # nor is it worth collecting at exit

@@ -1,12 +1,13 @@
 """The arguments and flags that several commands share."""
 
+import codecs
+import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-if TYPE_CHECKING:
-    from widemargin.tables.layout import ReadOptions
+from widemargin.runtime.atomic import refuse_overwriting
 
 READING = "Reading the file"
 
@@ -34,23 +35,65 @@ Skip = Annotated[
     int | None, flag(help="The number of lines above the table.", panel=READING, min=0, metavar="N")
 ]
 Encoding = Annotated[str, flag(help="The text's encoding, such as cp1252 or utf-16.", panel=READING)]
-Missing = Annotated[list[str] | None, flag(help="Another spelling of a hole. Repeatable.", panel=READING)]
+Missing = Annotated[
+    list[str] | None, flag(help="Another spelling of a missing value. Repeatable.", panel=READING)
+]
+Threshold = Annotated[
+    str | None,
+    flag(
+        metavar="[LABEL=]X",
+        help="Predict a class, by default the later of two, where its probability reaches X; "
+        "or its score, if the model has no probabilities.",
+    ),
+]
 
 
-def read_options(
-    separator: str | None,
-    decimal: str | None,
-    header: bool | None,
-    skip: int | None,
-    encoding: str,
-    **more: Any,
-) -> "ReadOptions":
-    from widemargin.tables.layout import ReadOptions
-
+def reading(
+    separator: str | None, decimal: str | None, header: bool | None, skip: int | None, encoding: str
+) -> dict[str, Any]:
+    """The fields of `ReadOptions` that these flags give."""
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise ValueError(f"--separator takes one character, tab or space, not {separator!r}")
     if decimal not in (None, ".", ","):
         raise ValueError(f"--decimal takes . or , and not {decimal!r}")
-    encoding = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
-    return ReadOptions(separator, decimal, header, skip, encoding, **more)
+    try:
+        encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    except LookupError:
+        raise ValueError(f"--encoding takes a name such as cp1252 or utf-16, not {encoding!r}") from None
+    return {"separator": separator, "decimal": decimal, "header": header, "skip": skip, "encoding": encoding}
+
+
+def positive_numbers(name: str, text: str) -> list[float]:
+    values = [_number(part) for part in text.split(",")]
+    if not all(value > 0 or (value == 0 and name == "epsilon") for value in values):
+        raise ValueError(f"{name} takes a positive number, or several with commas between, not {text!r}")
+    return values
+
+
+def label_and_threshold(text: str | None) -> tuple[str, float] | None:
+    if text is None:
+        return None
+    label, _, number = text.rpartition("=")
+    if not math.isfinite(value := _number(number)):
+        raise ValueError(f"--threshold takes a number, or LABEL=NUMBER, not {text!r}")
+    return label.strip(), value
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def check_paths(inputs: list[Path], outputs: list[Path | None]) -> None:
+    """Before the slow imports, so that a slip of the keyboard costs no wait."""
+    for path in inputs:
+        path.stat()
+    for output in filter(None, outputs):
+        refuse_overwriting(output, *inputs)
+        if output.is_dir() or not output.parent.is_dir():
+            raise ValueError(
+                f"{output} " + ("is a folder" if output.is_dir() else "is in no folder that exists")
+            )

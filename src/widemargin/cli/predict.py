@@ -6,6 +6,7 @@ from typing import Annotated
 from widemargin.cli import options
 from widemargin.cli.console import plain_errors, say, tell
 from widemargin.cli.options import flag
+from widemargin.cli.waiting import explaining_compilation
 
 
 def predict(
@@ -25,6 +26,7 @@ def predict(
     probabilities: Annotated[
         bool, flag("--probabilities", "--probability", help="Add each class's probability.")
     ] = False,
+    threshold: options.Threshold = None,
     verbatim: Annotated[
         bool, flag("--verbatim", help="Put no apostrophe before text that a spreadsheet would run.")
     ] = False,
@@ -40,22 +42,19 @@ def predict(
     Example: widemargin predict model.wm new.csv -o out.csv
     """
     with plain_errors():
-        from widemargin.preprocessing.cells import counted
-        from widemargin.runtime.atomic import refuse_overwriting
-        from widemargin.tables.predicting import load_table_model, predictions
-        from widemargin.tables.reading import read_batches
+        options.check_paths([model, data], [output])
+        reading = options.reading(separator, decimal, header, skip, encoding)
+        limit = options.label_and_threshold(threshold)
+
+        from widemargin.preprocessing.spelling import counted
+        from widemargin.tables import predicting
         from widemargin.tables.writing import write_table
 
-        if output:
-            refuse_overwriting(output, model, data)
-        loaded = load_table_model(model, missing or ())
-        known = loaded.preprocessing
-        reading = options.read_options(
-            separator, decimal, header, skip, encoding, holes=known.holes, model=known
-        )
-        answers = predictions(
-            loaded, read_batches(data, reading, tell), tell, keep or (), scores, probabilities
-        )
-        count = write_table(output, answers, verbatim)
+        with explaining_compilation(tell):
+            loaded = predicting.load_table_model(model, missing or ())
+            rule = limit and predicting.Threshold.of(*limit, loaded, tell)
+            batches = predicting.batches_for(loaded, data, reading, tell)
+            answers = predicting.predictions(loaded, batches, tell, keep or (), scores, probabilities, rule)
+            count = write_table(output, answers, verbatim)
         if output:
             say(f"Wrote {counted(count, 'prediction')} to {output}.", note=True)

@@ -5,16 +5,14 @@ from pathlib import Path
 
 from distributed import Client
 
+from widemargin.cli.console import tell
 from widemargin.runtime.atomic import refuse_overwriting
-from widemargin.tables.cluster_training import ClusterJob
 from widemargin.tables.partitions import Partitions, parquet_files
 
 _PATIENCE = 10  # seconds
 
 
-def connect(
-    address: str, data: Path, output: Path | None, holdout: float | None, seed: int, held: ExitStack
-) -> ClusterJob:
+def connect(address: str, data: Path, output: Path | None, held: ExitStack) -> Partitions:
     """The client stays open for as long as `held` does."""
     files = parquet_files(data)
     if output:
@@ -27,4 +25,4 @@ def connect(
         client.wait_for_workers(1, _PATIENCE)
     except TimeoutError:
         raise ValueError(f"the scheduler has no workers; `dask worker {address}` starts one") from None
-    return ClusterJob(Partitions(files), holdout, seed)
+    return Partitions(files, tell)

@@ -3,16 +3,16 @@
 import sys
 from contextlib import ExitStack
 from enum import StrEnum
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from widemargin.cli import options
+from widemargin.cli import options, summary
 from widemargin.cli.console import plain_errors, print_json, progress, say, tell
 from widemargin.cli.options import READING, flag
-from widemargin.cli.summary import model_facts, score_rows, show_data, show_results, summarise
-
-if TYPE_CHECKING:
-    from widemargin.tables.training import Trained
+from widemargin.cli.waiting import explaining_compilation
+from widemargin.preprocessing.spelling import MISSING
+from widemargin.runtime.atomic import atomic_path
 
 COLUMNS, MACHINE, TUNING, SOLVER = "Columns", "The machine", "Tuning and scoring", "The solver"
 TaskName = StrEnum("TaskName", ["classification", "regression"])
@@ -20,6 +20,7 @@ Machine = StrEnum("Machine", ["svc", "svr", "nu-svc", "nu-svr", "one-class"])
 Kernel = StrEnum("Kernel", ["rbf", "linear", "poly", "sigmoid", "laplacian"])
 Reduction = StrEnum("Reduction", ["sum", "mean"])
 MultiClass = StrEnum("MultiClass", ["ovo", "ovr"])
+_TASKS = {"svc": "classification", "svr": "regression", "one-class": "novelty detection"}
 
 
 def _names(help: str) -> Any:
@@ -47,11 +48,18 @@ def train(
     drop: Annotated[list[str] | None, _names("Leave a column out.")] = None,
     numeric: Annotated[list[str] | None, _names("Use a column as numbers.")] = None,
     categorical: Annotated[list[str] | None, _names("Use a column as categories.")] = None,
+    text: Annotated[list[str] | None, _names("Use a column as free text.")] = None,
+    group: Annotated[list[str] | None, _names("Keep the rows that share its value together.")] = None,
+    time: Annotated[
+        str | None, flag(help="Score on the rows that are latest by it.", panel=COLUMNS, metavar="COLUMN")
+    ] = None,
     scale: Annotated[
         bool, flag(help="Standardise the numbers and a regressor's target.", panel=COLUMNS)
     ] = True,
     machine: Annotated[Machine | None, _choice("svc or svr by default; nu-svc, nu-svr, one-class.")] = None,
-    kernel: Annotated[Kernel | None, _choice("rbf by default; linear, poly, sigmoid, laplacian.")] = None,
+    kernel: Annotated[
+        Kernel | None, _choice("rbf by default, or linear for text; also poly, sigmoid, laplacian.")
+    ] = None,
     cost: Annotated[str | None, _values("-C", "--C", "--cost", help="The cost of errors.")] = None,
     hard_margin: Annotated[
         bool, flag("--hard-margin", help="Allow no error: -C inf.", panel=MACHINE)
@@ -78,6 +86,15 @@ def train(
     search_rows: Annotated[
         int, flag(help="The most rows that the search uses.", panel=TUNING, min=10, metavar="N")
     ] = 5000,
+    fit_rows: Annotated[
+        int | None,
+        flag(
+            help="The most rows to fit; by default all, unless that is too slow.",
+            panel=TUNING,
+            min=10,
+            metavar="N",
+        ),
+    ] = None,
     holdout: Annotated[
         float | None,
         flag(
@@ -112,30 +129,27 @@ def train(
     encoding: options.Encoding = "utf-8",
     missing: options.Missing = None,
     not_missing: Annotated[
-        list[str] | None, flag(help="A text, such as NA, that is no hole. Repeatable.", panel=READING)
+        list[str] | None,
+        flag(help="A text, such as NA, that is no missing value. Repeatable.", panel=READING),
     ] = None,
 ) -> None:
     """Train a model on a table: prepare its columns, tune, score on unseen rows, and save.
 
     Example: widemargin train penguins.csv --target species -o model.wm
     """
-    with plain_errors(), ExitStack() as connected, ExitStack() as reporting, ExitStack() as saving:
-        import widemargin
-        from widemargin.cli import wishes
-        from widemargin.preprocessing.cells import HOLES
-        from widemargin.runtime.atomic import atomic_path
-        from widemargin.tables import training
-        from widemargin.tables.reading import read_table
-        from widemargin.tables.recipe import Recipe
-
-        if scheduler and report:
-            raise ValueError("--report needs all the rows here, and --scheduler leaves them on the workers")
-        _check_outputs(data, output, report)
-        # Opened first, so that a wrong path fails before the work.
-        model_draft = output and saving.enter_context(atomic_path(output))
-        report_draft = report and reporting.enter_context(atomic_path(report))
+    with plain_errors(), ExitStack() as held, ExitStack() as saving:
+        options.check_paths([data], [output, report])
+        if output and report and output.resolve() == report.resolve():
+            raise ValueError("the model and the report need different names")
+        if scheduler and (report or fit_rows):
+            raise ValueError(
+                "--report and --fit-rows need all the rows here, and --scheduler leaves them on the workers"
+            )
         if hard_margin and cost:
             raise ValueError("--hard-margin means -C inf; give one of them")
+        implied = machine and _TASKS[machine.removeprefix("nu-")]
+        if task and implied and task != implied:
+            raise ValueError(f"--machine {machine} is for {implied}, not {task}")
         texts = {
             "C": "inf" if hard_margin else cost,
             "gamma": gamma,
@@ -144,22 +158,46 @@ def train(
             "nu": nu,
         }
         grids = {
-            name: wishes.positive_numbers(name, text) for name, text in texts.items() if text is not None
+            name: options.positive_numbers(name, each) for name, each in texts.items() if each is not None
         }
-        holes = tuple(hole for hole in (*HOLES, *(missing or ())) if hole not in (not_missing or ()))
+        absent = tuple(each for each in (*MISSING, *(missing or ())) if each not in (not_missing or ()))
+        reading = options.reading(separator, decimal, header, skip, encoding)
+        # Opened first, so that a path that can't be written fails before the work.
+        report_draft = report and held.enter_context(atomic_path(report))
+        model_draft = output and saving.enter_context(atomic_path(output))
 
-        reading = options.read_options(separator, decimal, header, skip, encoding, holes=holes, target=target)
+        # The columns' names are checked on the first rows, before scikit-learn and Numba load.
+        from widemargin.cli.training_options import class_weights, column_options
+        from widemargin.tables.dataset import prepare
+        from widemargin.tables.heading import ReadOptions
+        from widemargin.tables.reading import joined, read_batches
 
-        def prepare(table: Any, task: str | None) -> Any:
-            return wishes.dataset_for(table, target, task, holes, drop, numeric, categorical)
-
-        if scheduler is None:
-            job, dataset = None, prepare(read_table(data, reading, tell), wishes.task_for(task, machine))
-        else:
+        if scheduler:
             from widemargin.cli.scheduler import connect
 
-            job = connect(scheduler, data, output, holdout, seed, connected)
-            dataset = job.sample(target, wishes.task_for(task, machine), holes, prepare, tell)
+            first = (parts := connect(scheduler, data, output, held)).header
+        else:
+            first = next(
+                batches := read_batches(data, ReadOptions(**reading, missing=absent, target=target), tell)
+            )
+        flags = {"--drop": drop, "--numeric": numeric, "--categorical": categorical, "--text": text}
+        flags |= {"--group": group, "--time": [time] if time else None}
+        columns = column_options(first, target, task or implied, absent, flags)
+
+        from widemargin import save
+        from widemargin.tables import training
+        from widemargin.tables.recipe import Recipe, check_scorer_name
+
+        check_scorer_name(scoring)
+        if report:
+            from widemargin.cli.report import write_training_report  # Matplotlib is better missed now
+        held.enter_context(explaining_compilation(tell))
+        if scheduler:
+            from widemargin.tables.cluster_training import ClusterJob
+
+            dataset = (job := ClusterJob(parts, columns, seed, tell)).sample
+        else:
+            dataset = prepare(joined(chain([first], batches)), columns, tell)
         given: dict[str, Any] = {
             "kernel": kernel,
             "degree": degree,
@@ -173,7 +211,7 @@ def train(
             "device": device,
             "n_jobs": jobs,
             "probability": probability or None,
-            "class_weight": class_weight and wishes.class_weights(class_weight, dataset),
+            "class_weight": class_weight and class_weights(class_weight, dataset),
         }
         parameters = {
             name: str(value) if isinstance(value, str) else value
@@ -181,62 +219,45 @@ def train(
             if value is not None
         }
         by_nu = machine.startswith("nu-") if machine else nu is not None
-        recipe = Recipe(by_nu, parameters, grids, tune, scale, scoring, folds, search_rows, holdout, seed)
+        recipe = Recipe(
+            by_nu,
+            parameters,
+            grids,
+            tune,
+            scale,
+            scoring,
+            folds,
+            search_rows,
+            holdout,
+            seed,
+            fit_rows,
+            bool(report),
+        )
         recipe.check(dataset.task)
         if not as_json:
-            show_data(dataset)
+            summary.show_data(dataset)
+
+        def on_score(scores: dict[str, Any]) -> None:
+            if not as_json:
+                summary.show_held_out(scores, dataset)
+            for note in summary.rare_class_notes(scores):
+                tell(note)
 
         with progress(spinning=len(dataset.table) <= training.MOST_QUIET_ROWS) as on_stage:
-            trained = (job.train if job else training.train)(
-                dataset, recipe, on_stage, verbose=sys.stderr.isatty()
-            )
-            summary = summarise(dataset, recipe, trained) | ({"rows": len(job.rows)} if job else {})
+            listener = training.Listener(tell, on_stage, on_score, verbose=sys.stderr.isatty())
+            trained = job.train(recipe, listener) if scheduler else training.train(dataset, recipe, listener)
+            results = summary.summarise(dataset, recipe, trained)
             if model_draft:
-                widemargin.save(trained.fit.model, model_draft)
+                save(trained.fit.model, model_draft)
                 saving.close()  # trouble with a picture mustn't cost the model
             if report_draft:
                 on_stage("Drawing the report")
-                _write_report(report_draft, data, trained, summary)
+                write_training_report(report_draft, data, trained, results)
 
     if as_json:
-        print_json(summary | {"model": output and str(output)})
+        print_json(results | {"model": output and str(output)})
         return
-    show_results(summary)
+    summary.show_model(results)
     say(f"\nSaved the model as {output}." if output else "\nThe model wasn't saved; -o model.wm saves it.")
     if report:
         say(f"Wrote the report to {report}.")
-
-
-def _check_outputs(data: Path, output: Path | None, report: Path | None) -> None:
-    from widemargin.runtime.atomic import refuse_overwriting
-
-    for path in filter(None, (output, report)):
-        refuse_overwriting(path, data)
-    if report:
-        import matplotlib  # noqa: F401  (better missed now than after training)
-
-        if output and output.resolve() == report.resolve():
-            raise ValueError("the model and the report need different names")
-
-
-def _write_report(path: Path, data: Path, trained: "Trained", summary: dict[str, Any]) -> None:
-    from widemargin.plot.report import write_report
-
-    fit, scores = trained.fit, summary["held_out"]
-    columns = {
-        each["name"]: ": ".join(filter(None, (each["use"], each["detail"]))) for each in summary["columns"]
-    }
-    measures = {
-        name: f"{value} ({base})" if base else value for name, value, base in score_rows(scores or {})
-    }
-    write_report(
-        path,
-        fit.model,
-        fit.X,
-        fit.y,
-        title=f"{summary['target'] or 'Outliers'} in {data.name}",
-        scores=scores and {"held-out rows": scores["rows"], **measures},
-        held_out=trained.held_out if summary["target"] else None,
-        search=fit.choice.results,
-        details={summary["machine"]: model_facts(summary)} | ({"Columns": columns} if columns else {}),
-    )

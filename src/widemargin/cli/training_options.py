@@ -1,42 +1,32 @@
 """What the flags of `widemargin train` ask for, checked against the table."""
 
-import math
+from collections.abc import Mapping
 from typing import Any
 
-from widemargin.cli.console import tell
-from widemargin.preprocessing.cells import category_key, listing
+from widemargin.cli.options import positive_numbers
+from widemargin.preprocessing.spelling import find_levels, listing
 from widemargin.preprocessing.table import Table
 from widemargin.tables.columns import Kind
-from widemargin.tables.dataset import Dataset, prepare
+from widemargin.tables.dataset import ColumnOptions, Dataset
 from widemargin.tables.targets import Task
 
-_TASKS = {"svc": Task.CLASSIFICATION, "svr": Task.REGRESSION, "one-class": Task.NOVELTY}
+_KINDS = {
+    "--drop": Kind.LEFT_OUT,
+    "--numeric": Kind.NUMBERS,
+    "--categorical": Kind.CATEGORIES,
+    "--text": Kind.TEXT,
+    "--group": Kind.GROUP,
+    "--time": Kind.TIME,
+}
 
 
-def positive_numbers(name: str, text: str) -> list[float]:
-    try:
-        values = [float(part) for part in text.split(",")]
-    except ValueError:
-        values = [math.nan]
-    if not all(value > 0 or (value == 0 and name == "epsilon") for value in values):
-        raise ValueError(f"{name} takes a positive number, or several with commas between, not {text!r}")
-    return values
-
-
-def task_for(task: str | None, machine: str | None) -> str | None:
-    implied = machine and _TASKS[machine.removeprefix("nu-")]
-    if task and implied and task != implied:
-        raise ValueError(f"--machine {machine} is for {implied}, not {task}")
-    return task or implied
-
-
-def dataset_for(
-    table: Table, target: str | None, task: str | None, holes: tuple[str, ...], *columns: list[str] | None
-) -> Dataset:
-    """`columns` name those to leave out, to use as numbers, and to use as categories."""
+def column_options(
+    table: Table, target: str | None, task: str | None, missing: tuple[str, ...], flags: Mapping[str, Any]
+) -> ColumnOptions:
+    """`flags` have the columns that were named with each. Any part of the `table` will do."""
     if table.matrix is not None:
-        if any(columns):
-            raise ValueError("--drop, --numeric and --categorical are for tables, not for LIBSVM text")
+        if given := [flag for flag, names in flags.items() if names]:
+            raise ValueError(f"{given[0]} is for tables, not for LIBSVM text")
         target = target or "label"
     if target is None and task != Task.NOVELTY:
         raise ValueError(
@@ -46,22 +36,27 @@ def dataset_for(
         target, *others = table.choose([target])
         if others:
             raise ValueError("--target takes one column")
-    asked: dict[str, Kind] = {}
-    for kind, names in zip((Kind.LEFT_OUT, Kind.NUMBERS, Kind.CATEGORIES), columns, strict=True):
+    named: dict[str, str] = {}
+    for flag, names in flags.items():
         for name in table.choose(names or []):
-            if asked.setdefault(name, kind) is not kind:
-                raise ValueError(f"{name!r} is under two of --drop, --numeric and --categorical")
-    return prepare(table, target, Task(task) if task else None, asked, holes, tell)
+            if named.setdefault(name, flag) != flag:
+                raise ValueError(f"{name!r} is under both {named[name]} and {flag}")
+    if target in named:
+        raise ValueError(f"{target!r} is the target; --task says how to read it")
+    if [*named.values()].count("--time") > 1:
+        raise ValueError("--time takes one column")
+    kinds = {name: _KINDS[flag] for name, flag in named.items()}
+    return ColumnOptions(target, Task(task) if task else None, kinds, missing)
 
 
 def class_weights(text: str, data: Dataset) -> Any:
-    if text == "balanced" or not (data.target and data.target.spellings):
+    if text == "balanced" or not (data.target and data.target.labels):
         return text
-    classes = {category_key(label): value for value, label in data.target.spellings.items()}
-    weights = {}
+    labels, weights = data.target.labels, {}
     for label, _, weight in (part.rpartition("=") for part in text.split(",")):
-        if category_key(label) not in classes:
-            labels = listing(data.target.spellings.values())
-            raise ValueError(f"--class-weight takes balanced or LABEL=WEIGHT,... with labels among {labels}")
-        weights[classes[category_key(label)]] = positive_numbers("a class weight", weight)[0]
+        if (place := find_levels(labels, [label.strip()])[0]) < 0:
+            raise ValueError(
+                f"--class-weight takes balanced or LABEL=WEIGHT,... with labels among {listing(labels)}"
+            )
+        weights[data.target.classes[place].item()] = positive_numbers("a class weight", weight)[0]
     return weights

@@ -79,9 +79,9 @@ def _feature_indices(preprocessing: Preprocessing | None, width: int) -> Indices
         return range(1, width + 1)
     for column in preprocessing.columns:
         if not isinstance(column, NumberColumn):
-            raise _refusal(f"the encoding of the categories in {column.name!r}")
+            raise _refusal(f"the encoding of the categories or words in {column.name!r}")
         if column.marks_holes:
-            raise _refusal(f"the filling of the holes in {column.name!r}")
+            raise _refusal(f"the filling of the missing values in {column.name!r}")
     for column in preprocessing.columns:
         if isinstance(column, NumberColumn) and (column.centre, column.scale) != (0, 1):
             raise _refusal(f"the scaling of column {column.name!r}", "Train with --no-scale. ")

@@ -7,9 +7,9 @@ from sklearn.base import is_classifier
 
 from widemargin.formats.consistency import are_numbers, are_texts, require
 from widemargin.formats.values import decode_fields, encode_fields
-from widemargin.preprocessing.columns import CategoryColumn, NumberColumn, Preprocessing, Target
+from widemargin.preprocessing.columns import CategoryColumn, NumberColumn, Preprocessing, Target, TextColumn
 
-_COLUMNS: dict[str, Any] = {"number": NumberColumn, "category": CategoryColumn}
+_COLUMNS: dict[str, Any] = {"number": NumberColumn, "category": CategoryColumn, "text": TextColumn}
 
 
 def preprocessing_record(preprocessing: Preprocessing) -> dict[str, Any]:
@@ -39,6 +39,11 @@ def _check(preprocessing: Preprocessing, estimator: Any) -> None:
         if isinstance(column, NumberColumn):
             require(are_numbers(column.centre, column.scale) and column.scale > 0, "scaling")
             require(isinstance(column.fill, int | float) and not math.isinf(column.fill), "filling")
+            require(isinstance(column.low, int | float) and isinstance(column.high, int | float), "ranges")
+        elif isinstance(column, TextColumn):
+            require(are_texts(column.words) and not preprocessing.indexed, "vocabulary")
+            require(len(set(column.words)) == len(column.words) == len(column.idf) > 0, "vocabulary")
+            require(isinstance(column.idf, tuple) and are_numbers(*column.idf), "vocabulary")
         else:
             require(are_texts(column.levels) and not preprocessing.indexed, "categories")
     require(len(preprocessing.feature_names) == estimator.n_features_in_, "number of features")
@@ -48,4 +53,7 @@ def _check(preprocessing: Preprocessing, estimator: Any) -> None:
     if target is not None:
         classes = len(estimator.classes_) if is_classifier(estimator) else 0
         require(are_texts(target.labels) and len(target.labels) == classes, "labels")
-        require(isinstance(target.name, str) and are_numbers(target.centre, target.scale), "target")
+        require(target.positive in ("", *target.labels), "labels")
+        require(
+            are_texts((target.name, target.scoring)) and are_numbers(target.centre, target.scale), "target"
+        )

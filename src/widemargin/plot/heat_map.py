@@ -67,6 +67,8 @@ def search(
 
 def _best(result: Any, scores: Any, score: str) -> int:
     """The search's own choice, which may break ties in its own way."""
+    if isinstance(result, Mapping) and f"rank_test_{score}" in result:
+        return int(np.argmin(result[f"rank_test_{score}"]))
     own = score == "score" and hasattr(result, "best_index_")
     return int(result.best_index_ if own else np.nanargmax(scores))
 

@@ -12,7 +12,10 @@ from typing import Any
 import numpy as np
 
 from widemargin import __version__, plot
+from widemargin.plot import findings as pictures
+from widemargin.plot.findings import Findings
 from widemargin.plot.report_pictures import embedded, training_pictures
+from widemargin.plot.style import MOST_NAMED_CLASSES
 from widemargin.plot.subject import Subject
 from widemargin.plot.units import Unit, units_of
 from widemargin.preprocessing.model import TableModel
@@ -43,6 +46,7 @@ def write_report(
     title: str = "Model report",
     scores: Mapping[str, object] | None = None,
     held_out: tuple[Any, Any] | None = None,
+    findings: Findings | None = None,
     search: Any = None,
     details: Mapping[str, Mapping[str, object]] | None = None,
     feature_names: Sequence[str] | None = None,
@@ -57,6 +61,7 @@ def write_report(
     scores : names and values, such as {"accuracy": 0.97, "always the commonest class": 0.44}
     held_out : true and predicted values of rows that training didn't see, in the user's labels or units,
         for the confusion matrix or the residuals
+    findings : each class's scores, the curves and the columns that matter, as `widemargin train` finds them
     search : a fitted search or its `cv_results_`; by default `model`, if it is one
     details : further tables, each a heading with its names and values
     feature_names : axis labels, for an X with one or two columns
@@ -68,6 +73,7 @@ def write_report(
     if search is None and hasattr(model, "cv_results_"):
         search = model
     sections = {"Scores": _facts(scores)} if scores else {}
+    sections |= _findings(findings) if findings else {}
     if held_out is not None and subject.classifies:
         sections["Confusion matrix"] = _confusion(*held_out)
     elif held_out is not None and subject.regresses:
@@ -84,6 +90,40 @@ def write_report(
     with atomic_path(path) as draft:
         text = page.substitute(title=escape(title), body=body, version=__version__)
         draft.write_text(text, encoding="utf-8", errors="replace")
+
+
+def _findings(found: Findings) -> dict[str, str]:
+    sections = {}
+    if found.class_rows:
+        notes = "".join(f'<p class="unproved">{escape(note)}</p>' for note in found.notes)
+        sections["Each class"] = notes + _grid(*found.class_rows)
+    if found.importances:
+        draw = partial(pictures.importances, found.importances, found.importance_measure)
+        sections["Columns that matter"] = embedded(draw, "importances")
+    if found.words:
+        sections["Strongest words"] = _facts(
+            {label: ", ".join(words) for label, words in found.words.items()}
+        )
+    if (answers := found.answers) and (drawn := pictures.drawn_classes(answers)):
+        note = f" Only the {len(drawn)} commonest classes are drawn." * (
+            len(answers.labels) > MOST_NAMED_CLASSES
+        )
+        calibration = "score_calibration" if answers.probabilities is None else "calibration"
+        sections["ROC curve"] = embedded(partial(pictures.roc, answers), "roc", note)
+        sections["Precision and recall"] = embedded(
+            partial(pictures.precision_recall, answers), "precision_recall", note
+        )
+        sections["Calibration"] = embedded(partial(pictures.calibration, answers), calibration, note)
+    return sections
+
+
+def _grid(header: Sequence[str], *rows: Sequence[str]) -> str:
+    lines = ["".join(f"<th>{escape(cell)}</th>" for cell in header)]
+    lines += [
+        f"<th>{escape(name)}</th>" + "".join(f"<td>{escape(cell)}</td>" for cell in cells)
+        for name, *cells in rows
+    ]
+    return f'<div class="wide"><table class="grid"><tr>{"</tr><tr>".join(lines)}</tr></table></div>'
 
 
 def _certificate(machine: Any) -> str:

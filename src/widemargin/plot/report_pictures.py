@@ -30,6 +30,16 @@ CAPTIONS = {
     "scores": "The training rows' scores. Those below 0 are flagged as outliers.",
     "convergence": "A replay of training. The optimum lies between the lines, so it is found when they meet.",
     "residuals": "Errors on rows that training didn't see. A good model leaves a level band around zero.",
+    "importances": "On held-out rows. Columns that say the same thing stand in for each other, so each of "
+    "them may look small.",
+    "roc": "The share of a class that is found, against the share of the other rows taken for it, at every "
+    "threshold. The dot is the model's own threshold, and the dotted line is guessing.",
+    "precision_recall": "The share of a class's predictions that are right, against the share of it that is "
+    "found, at every threshold. The dot is the model's own threshold.",
+    "calibration": "Held-out rows, binned by their probability. On the dotted line, a probability means what "
+    "it says.",
+    "score_calibration": "Held-out rows, binned by their score. A score is no probability: train with "
+    "--probability for those.",
     "search": "The cross-validated score of each setting tried; higher is better. The chosen one is framed.",
 }
 

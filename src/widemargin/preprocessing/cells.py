@@ -1,85 +1,82 @@
-"""What a cell means as text: a hole, a category or a column's name."""
+"""A column's cells as text. Python sees each different value once, and Arrow does the rest."""
 
-import re
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-Texts = NDArray[Any]
+from widemargin.preprocessing.spelling import PLAIN_NUMBER, category_key, code_key, find_levels
 
-TEXT = np.dtypes.StringDType()
-HOLES = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N")
-_PLAIN_NUMBER = re.compile(r"(?:\+|(-))?0*(\d+)(?:[.,](\d*?)0*)?")
+Cells = Any  # a NumPy array of numbers, or an Arrow array of numbers or of text
+Codes = NDArray[np.intp]
 
-
-def as_texts(cells: Any, holes: Sequence[str] = HOLES) -> Texts:
-    """Cells as text without stray spaces. A hole becomes the empty text."""
-    cells = np.asarray(cells)
-    if cells.dtype == object:
-        cells = np.array(["" if cell is None else str(cell) for cell in cells], dtype=TEXT)
-    texts = np.strings.strip(cells.astype(TEXT, copy=False))
-    for hole in holes:
-        texts[texts == hole] = ""
-    return texts
+TEXT = pa.large_string()
 
 
-def distinct(texts: Texts) -> tuple[list[str], NDArray[np.intp]]:
-    """The different texts in order of appearance, and each cell's place among them."""
+def as_cells(values: Any) -> Cells:
+    """A list, or a column of a data frame, as `Cells`."""
+    values = np.asarray(values)
+    if values.dtype.kind in "biuf":
+        return values
+    return pa.array([None if value is None else str(value) for value in values], TEXT)
+
+
+def is_text(cells: Cells) -> bool:
+    return isinstance(cells, pa.Array) and cells.type in (TEXT, pa.string())
+
+
+def distinct(cells: Cells, missing: Sequence[str] = ()) -> tuple[list[str], Codes]:
+    """The different texts, stripped and in order of appearance, and each cell's place among them.
+
+    A missing value is the empty text.
+    """
+    coded = pa.array(cells).dictionary_encode(null_encoding="encode")
+    values = coded.dictionary
+    # NumPy writes a float32 with the digits that it has, and Python with those of a float64.
+    values = values.to_numpy(False) if pa.types.is_floating(values.type) else values.to_pylist()
+    texts = ("" if value is None else str(value).strip() for value in values)
     places: dict[str, int] = {}
-    codes = np.fromiter((places.setdefault(text, len(places)) for text in texts.tolist()), np.intp)
-    return list(places), codes
+    merged = [places.setdefault("" if text in missing else text, len(places)) for text in texts]
+    return list(places), np.array(merged, np.intp)[coded.indices.to_numpy()]
 
 
-def category_key(text: str) -> str:
-    """What the spellings of one category share: "Male", "MALE" and "male.", or "1" and "1.0"."""
-    text = " ".join(unicodedata.normalize("NFKC", text).split())
-    if number := _PLAIN_NUMBER.fullmatch(text):
-        sign, whole, fraction = number.groups("")
-        return f"{sign}{whole}.{fraction}".rstrip(".")
-    text = text.removesuffix(".") or text
-    folded = text.casefold()
-    if len(text) <= 2 and folded != "no":
-        return text  # in short codes case matters: the genotypes Aa and AA
-    return {"true": "1", "false": "0"}.get(folded, folded)
-
-
-def categories(texts: Texts) -> tuple[list[str], NDArray[np.intp]]:
-    """Like `distinct`, but the spellings of a category are merged under the commonest."""
-    spellings, codes = distinct(texts)
+def categories(cells: Cells, missing: Sequence[str] = ()) -> tuple[list[str], Codes]:
+    """Like `distinct`, but the spellings of a category are merged under the commonest, which comes first."""
+    spellings, codes = distinct(cells, missing)
+    has_words = any(text and not PLAIN_NUMBER.fullmatch(text) for text in spellings)
+    key = code_key if has_words else category_key
     places: dict[str, int] = {}
     levels: list[str] = []
     merged = np.empty(len(spellings), np.intp)
     for code in np.argsort(-np.bincount(codes), kind="stable").tolist():
-        merged[code] = places.setdefault(category_key(spellings[code]), len(places))
+        merged[code] = places.setdefault(key(spellings[code]), len(places))
         if len(places) > len(levels):
             levels.append(spellings[code])
     return levels, merged[codes]
 
 
-def places_among(levels: Sequence[str], texts: Texts) -> NDArray[np.intp]:
-    """Each cell's place among `levels`, or −1."""
-    places = {category_key(level): place for place, level in enumerate(levels)}
-    folded = {key.casefold(): place for key, place in places.items()}
-    if len(folded) < len(places):
-        folded = {}
-    spellings, codes = distinct(texts)
-    keys = map(category_key, spellings)
-    return np.array([places.get(key, folded.get(key.casefold(), -1)) for key in keys], np.intp)[codes]
+def places_among(levels: Sequence[str], cells: Cells, missing: Sequence[str]) -> tuple[list[str], Codes]:
+    """`levels` followed by the texts that are none of them, and each cell's place in that list."""
+    spellings, codes = distinct(cells, missing)
+    places = np.array(find_levels(levels, spellings), np.intp)
+    others = np.flatnonzero(places < 0)
+    places[others] = len(levels) + np.arange(len(others))
+    return [*levels, *(spellings[other] for other in others)], places[codes]
 
 
-def name_key(name: object) -> str:
-    """Column names match whatever their letter case and spacing."""
-    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", str(name))).strip().casefold()
+def are_filled(texts: Sequence[str], codes: Codes) -> NDArray[np.bool_]:
+    return codes != (texts.index("") if "" in texts else -1)
 
 
-def listing(texts: Iterable[object], most: int = 8) -> str:
-    """The first few texts, quoted, for a message."""
-    quoted = [repr(str(text)[:40]) for text in texts]
-    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
+def evenly_spaced(cells: Cells, most: int) -> Cells:
+    """A sample that is the same each time."""
+    return cells if len(cells) <= most else cells.take(_spaced_rows(len(cells), most))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+@lru_cache(maxsize=4)
+def _spaced_rows(count: int, most: int) -> Codes:
+    """An irrational step can't fall in with a pattern of rows."""
+    return np.unique((np.arange(most) * (5**0.5 - 1) / 2 % 1 * count).astype(np.intp))

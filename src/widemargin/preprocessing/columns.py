@@ -1,18 +1,19 @@
 """The fitted preprocessing: plain strings and numbers that say how each column becomes features."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
 
-from widemargin.preprocessing.cells import HOLES
+from widemargin.preprocessing.spelling import MISSING
 
 
 @dataclass(frozen=True)
 class NumberColumn:
-    """One feature, (value − centre) / scale, where a hole has the value `fill`.
+    """One feature, (value − centre) / scale, where a missing value counts as `fill`.
 
-    If it `marks_holes`, a second feature follows: 1 for a hole and 0 otherwise.
+    If it `marks_holes`, a second feature follows: 1 for a missing value and 0 otherwise.
     """
 
     name: str
@@ -20,6 +21,8 @@ class NumberColumn:
     centre: float = 0.0
     scale: float = 1.0
     marks_holes: bool = False
+    low: float = -math.inf  # the range of the training rows, if it is known
+    high: float = math.inf
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -30,7 +33,7 @@ class NumberColumn:
 class CategoryColumn:
     """A feature for each level: 1 where the cell is that level and 0 otherwise.
 
-    The level "" stands for a hole. A cell that is none of the levels gives all zeros.
+    The level "" stands for a missing value. A cell that is none of the levels gives all zeros.
     """
 
     name: str
@@ -41,6 +44,26 @@ class CategoryColumn:
         return tuple(
             f"{self.name} = {level}" if level else f"{self.name} is missing" for level in self.levels
         )
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    """A feature for each of the `words`: (1 + ln count) × `idf`, in a vector of length 1 for each cell."""
+
+    name: str
+    words: tuple[str, ...]
+    idf: tuple[float, ...]
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(f"{self.name}: {word}" for word in self.words)
+
+
+Column = NumberColumn | CategoryColumn | TextColumn
+
+
+def feature_count(column: Column) -> int:
+    return len(column.words if isinstance(column, TextColumn) else column.feature_names)
 
 
 @dataclass(frozen=True)
@@ -55,6 +78,8 @@ class Target:
     labels: tuple[str, ...] = ()
     centre: float = 0.0
     scale: float = 1.0
+    positive: str = ""  # of two labels, the one whose precision is the model's; by default the later
+    scoring: str = ""  # the scikit-learn scorer that the model was tuned for, if one was named
 
     def in_own_units(self, scaled: NDArray[Any]) -> NDArray[Any]:
         return scaled * self.scale + self.centre
@@ -64,14 +89,14 @@ class Target:
 class Preprocessing:
     """The features are those of `columns`, side by side in this order."""
 
-    columns: tuple[NumberColumn | CategoryColumn, ...]
+    columns: tuple[Column, ...]
     target: Target | None = None  # a one-class machine has none
     # Every column of the training file, used or not. A file with no header is matched to these by position.
     file_columns: tuple[str, ...] = ()
     # Trained on LIBSVM text: each column is a NumberColumn with centre 0, named by its feature index.
     # The indices ascend, and those that no training row used are left out.
     indexed: bool = False
-    holes: tuple[str, ...] = HOLES  # the texts that stand for a missing value
+    holes: tuple[str, ...] = MISSING  # the texts that stand for a missing value
 
     @property
     def feature_names(self) -> tuple[str, ...]:

@@ -6,7 +6,6 @@ from typing import Any
 from numpy.typing import NDArray
 
 from widemargin.preprocessing.columns import Preprocessing
-from widemargin.preprocessing.encoding import encode
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,8 @@ class TableModel:
 
     def transform(self, rows: Any) -> Any:
         """The features that the estimator sees."""
+        from widemargin.preprocessing.encoding import encode  # loading a bare estimator needs no Arrow
+
         return encode(self.preprocessing, rows)
 
     def predict(self, rows: Any) -> NDArray[Any]:

@@ -1,101 +1,88 @@
 """The whole job on a cluster. A sample decides the columns and the tuning, and the workers fit all rows."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from widemargin.preprocessing.cells import counted
+from widemargin.preprocessing.cells import Codes
 from widemargin.preprocessing.model import TableModel
-from widemargin.preprocessing.table import Table
-from widemargin.solvers.problem import NotSeparableError
-from widemargin.tables import splitting, training
-from widemargin.tables.dataset import Dataset
+from widemargin.tables import leaks, splitting, training
+from widemargin.tables.dataset import ColumnOptions, Dataset, decide_columns, labelled_rows
+from widemargin.tables.fitting import fit_target, targets
+from widemargin.tables.heading import Tell
+from widemargin.tables.holdout import find_splitter, splitting_columns
 from widemargin.tables.partitions import Partitions
 from widemargin.tables.recipe import Recipe
-from widemargin.tables.scoring import score
-from widemargin.tables.search import strata
-from widemargin.tables.splitting import Rows
-from widemargin.tables.targets import Task, read_outcomes
+from widemargin.tables.scoring import answer, taken
+from widemargin.tables.training import Listener, TrainingResult
 
-SAMPLE_ROWS = 20_000
-_FEWEST_OF_A_CLASS = 20  # in the sample
+SAMPLE_ROWS = 25_000
+_FEWEST_OF_A_CLASS = 25  # in the sample
 
 
 class ClusterJob:
-    """`rows` are those that have a target. `seen` and `unseen` are places among them, split for the score."""
+    """`labelled` has the rows with a target, but no column. `sample` has the `chosen` ones among them."""
 
-    def __init__(self, parts: Partitions, holdout: float | None, seed: int) -> None:
-        self.parts, self.holdout, self.seed = parts, holdout, seed
-        self.rows = np.arange(len(parts))
-        if not len(parts):
-            raise ValueError("the Parquet files have no rows of data")
+    def __init__(self, parts: Partitions, options: ColumnOptions, seed: int, tell: Tell) -> None:
+        self.parts, names = parts, [*parts.header.columns]
+        target = [options.target] if options.target else []
+        table, outcomes = labelled_rows(
+            parts.table(np.arange(len(parts)), target or names[:1]), options, tell
+        )
+        self.labelled, self.outcomes, self.rows = replace(table, columns={}), outcomes, table.positions - 1
+        strata = outcomes.strata if outcomes else np.zeros(len(table), np.intp)
+        self.chosen = chosen = splitting.split(strata, SAMPLE_ROWS / len(table), seed, _FEWEST_OF_A_CLASS)[0]
+        tell(f"Of {len(table):,} rows, a sample of {len(chosen):,} decides the columns and the tuning.")
+        sample = parts.table(self.rows[chosen], [name for name in names if name not in target])
+        outcomes = outcomes and replace(outcomes, values=outcomes.values[chosen])
+        decisions, columns = decide_columns(sample, outcomes, options, tell)
 
-    def sample(
-        self,
-        target: str | None,
-        asked: str | None,
-        holes: tuple[str, ...],
-        prepare: Callable[[Table, str | None], Dataset],
-        tell: Callable[[str], None],
-    ) -> Dataset:
-        """Read the whole target, set rows aside for the score, and prepare a sample of the others."""
-        task = Task(asked) if asked else None
-        parts, outcomes, groups = self.parts, None, np.zeros(len(self.rows), np.int8)
-        if target is not None and task is not Task.NOVELTY:
-            name = parts.header().choose([target])[0]
-            outcomes = read_outcomes(parts.table(self.rows, [name]), name, task, holes)
-            self.rows, task = self.rows[outcomes.known], outcomes.task
-            groups = strata(task, outcomes.values)
-            if len(self.rows) < len(parts):
-                tell(f"Left out {counted(len(parts) - len(self.rows), 'row')} with a hole for a target.")
-        self.values = None if outcomes is None else outcomes.values
-        share = training.held_out_share(len(self.rows), self.holdout)
-        self.seen, self.unseen = splitting.split(groups, 1 - share, self.seed)
-        size = SAMPLE_ROWS / len(self.seen)
-        chosen = self.seen[splitting.split(groups[self.seen], size, self.seed, _FEWEST_OF_A_CLASS)[0]]
-        tell(f"Of {len(self.rows):,} rows, a sample of {len(chosen):,} decides the columns and the tuning.")
-        data = prepare(parts.table(self.rows[chosen], list(parts.names)), task)
-        if outcomes is None:
-            return data
-        values = outcomes.values[self.rows.searchsorted(data.table.lines - 1)]
-        return replace(data, target=replace(outcomes, values=values, known=np.ones(len(values), bool)))
+        equal = leaks.value_codes(parts.digests(self.rows, [*columns, *(target if outcomes else [])]))
+        copies = leaks.find_copies(equal, leaks.agreement([*columns.values(), strata[chosen]]))
+        keys = parts.table(self.rows, keyed) if (keyed := splitting_columns(decisions)) else self.labelled
+        self.splitter = find_splitter(keys, decisions, strata, copies, options.missing, tell)
+        sample, splitter = replace(sample, columns=columns), self.splitter.take(chosen)
+        self.sample = Dataset(sample, outcomes, decisions, splitter, tuple(names), options.missing)
 
-    def train(
-        self, data: Dataset, recipe: Recipe, on_stage: Callable[[str], None], verbose: bool = False
-    ) -> training.Trained:
-        def on_pilot_stage(stage: str) -> None:
-            on_stage(f"Sample: {stage.rpartition(': ')[2]}")
+    def train(self, recipe: Recipe, listener: Listener) -> TrainingResult:
+        count = len(self.rows)
+        splits = self.splitter.hold_out(training.held_out_share(count, recipe.holdout), recipe.seed)
+        if not splits and recipe.holdout != 0:
+            listener.tell(training.NO_SCORE)
+        seen = np.flatnonzero(np.isin(self.chosen, splits[0][0]) if splits else self.chosen >= 0)
+        pilot, held_out = training.fit_recipe(self.sample, seen, recipe, listener, "Sample", False), None
+        for rows, test in splits:
+            listener.on_stage(f"Scoring: fitting {len(rows):,} rows on the cluster")
+            model = self._fit(pilot.model, rows, recipe, recipe.scores_probabilities, listener.verbose)
+            X = self.parts.features(self.rows[test], model.preprocessing)
+            truth, labels = (
+                (self.outcomes.values[test], self.outcomes.labels) if self.outcomes else (None, ())
+            )
+            answers = answer(model, X, truth, labels)
+            some = splitting.split(np.zeros(len(test)), training.MOST_HELD_OUT_ROWS / len(test), recipe.seed)[
+                0
+            ]
+            X = model.transform(self.parts.table(self.rows[test[some]], [*self.sample.table.columns]))
+            held_out = training.assess(answers, [(model, X, taken(answers, some))], recipe, listener)
+        listener.on_stage(f"Final model: fitting {count:,} rows on the cluster")
+        probability = bool(recipe.parameters.get("probability"))
+        model = self._fit(pilot.model, np.arange(count), recipe, probability, listener.verbose)
+        return TrainingResult(replace(pilot, model=model), held_out, count, count)
 
-        pilot = training.train(data, replace(recipe, holdout=0.0), on_pilot_stage, verbose).fit
-        scores = held_out = None
-        if len(self.unseen):
-            on_stage(f"Scoring: fitting {len(self.seen):,} rows on the cluster")
-            model = self._fit(pilot.model, self.seen, False, verbose)
-            predicted = model.estimator.predict(self._features(model, self.unseen)).compute()
-            if (target := model.preprocessing.target) and not target.labels:
-                predicted = target.in_own_units(predicted)
-            held_out = None if self.values is None else self.values[self.unseen], predicted
-            scores = score(data.task, *held_out)
-        on_stage(f"Final model: fitting {len(self.rows):,} rows on the cluster")
-        model = self._fit(pilot.model, np.arange(len(self.rows)), True, verbose)
-        return training.Trained(replace(pilot, model=model), scores, int(scores is not None), held_out)
-
-    def _features(self, model: TableModel, places: Rows) -> Any:
-        return self.parts.features(self.rows[places], model.preprocessing)
-
-    def _fit(self, pilot: TableModel, places: Rows, final: bool, verbose: bool) -> TableModel:
-        """Fit as the pilot was, to these places among `rows`."""
-        estimator, target = clone(pilot.estimator).set_params(verbose=verbose), pilot.preprocessing.target
-        if not final and hasattr(estimator, "probability"):
-            estimator.set_params(probability=False)
-        y = None if self.values is None else self.values[places]
-        if y is not None and target and not target.labels:
-            y = (y - target.centre) / target.scale
-        try:
-            estimator.fit(self._features(pilot, places), y)
-        except NotSeparableError as error:
-            raise ValueError(training.no_hard_margin(self.rows[places] + 1, "row", error)) from None
-        return replace(pilot, estimator=estimator.set_params(verbose=False))
+    def _fit(
+        self, pilot: TableModel, places: Codes, recipe: Recipe, probability: bool, verbose: bool
+    ) -> TableModel:
+        """Fit as the pilot was, to these places among the labelled rows."""
+        estimator, preprocessing = clone(pilot.estimator), pilot.preprocessing
+        if self.outcomes and self.outcomes.labels:  # the pilot's rows may lack a class
+            preprocessing = replace(
+                preprocessing, target=fit_target(self.outcomes, places, False, recipe.scoring or "")
+            )
+            estimator.set_params(probability=probability, random_state=recipe.seed)
+        X, y = (
+            self.parts.features(self.rows[places], preprocessing),
+            targets(self.outcomes, places, preprocessing.target),
+        )
+        training.fit_estimator(estimator, X, y, verbose, self.labelled, places)
+        return TableModel(preprocessing, estimator)

@@ -1,24 +1,17 @@
 """DuckDB, held to the files that it is given."""
 
 import glob
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
 
-@contextmanager
-def connect() -> Iterator[Any]:
-    """A database in memory that downloads nothing, and whose errors are `ValueError`."""
-    settings: dict[str, Any] = {"autoinstall_known_extensions": False, "threads": 1}
-    try:
-        with duckdb.connect(config=settings) as database:
-            database.execute("SET enable_progress_bar = false")
-            yield database
-    except duckdb.Error as error:
-        raise ValueError(str(error).splitlines()[0]) from None
+def connect() -> Any:
+    """A database in memory that downloads nothing and writes nothing."""
+    database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+    database.execute("SET enable_progress_bar = false; SET arrow_large_buffer_size = true")
+    return database
 
 
 def literal_path(path: Path) -> str:

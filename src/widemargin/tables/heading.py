@@ -1,14 +1,18 @@
 """Where a table starts among the first rows of a file, and what its columns are called."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from widemargin.preprocessing.cells import HOLES, listing, name_key
 from widemargin.preprocessing.columns import Preprocessing
 from widemargin.preprocessing.numbers import decimal_mark, is_number, read_number
+from widemargin.preprocessing.spelling import MISSING, listing, name_key
 
 Row = list[str]
+Tell = Callable[[str], None]  # hears what the user should know
+
+_DASHES = re.compile(r"[-–—=_:+ ]*")
 
 
 @dataclass(frozen=True)
@@ -20,23 +24,23 @@ class ReadOptions:
     header: bool | None = None
     skip: int | None = None
     encoding: str = "utf-8-sig"
-    holes: tuple[str, ...] = HOLES
+    missing: tuple[str, ...] = MISSING
     target: str | None = None  # a row that has this name is the header
     model: Preprocessing | None = None  # and so is one that has this model's names
 
 
 @dataclass(frozen=True)
-class Layout:
+class Heading:
     names: list[str]
     title_rows: int
-    has_header: bool
+    rows: list[Row]  # the header, if there is one, and any rows of units or dashes under it
 
 
 def numbered_names(count: int) -> list[str]:
     return [f"column{place + 1}" for place in range(count)]
 
 
-def find_layout(rows: list[Row], options: ReadOptions) -> Layout:
+def find_heading(rows: list[Row], options: ReadOptions) -> Heading:
     """`rows` are the first that aren't empty, with their cells stripped."""
     start = 0 if options.skip is not None else _title_rows(rows, options)
     has_header = (
@@ -47,23 +51,20 @@ def find_layout(rows: list[Row], options: ReadOptions) -> Layout:
         while not any(any(row[width - 1 : width]) for row in rows[start:]):
             width -= 1
         names = [own or other for own, other in zip(rows[start], numbered_names(width), strict=False)]
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise ValueError(
-                f"more than one column is called {listing(repeated)}. Rename them, or give --no-header if "
-                "that line is data, or --skip N if it is above the header"
-            )
-        return Layout(names, start, True)
+        once = sorted({name: place for place, name in reversed([*enumerate(names)])}.values())
+        heading = [rows[start], *_unit_rows(rows[start], rows[start + 1 :], options.missing)]
+        return Heading(names, start, [[row[place] for place in once] for row in heading])
 
     firsts = {row[0] for row in rows[start:]}
     while start and len(above := rows[start - 1]) == width and (_filled(above) > 1 or above[0] in firsts):
-        start -= 1  # a row with many holes, which looked like a title
+        start -= 1  # a row with many missing values, which looked like a title
     used = max(place + 1 for row in rows[start:] for place, cell in enumerate(row[:width]) if cell)
     if options.model is None:
-        return Layout(numbered_names(used), start, False)
+        return Heading(numbered_names(used), start, [])
     for count in range(width, used - 1, -1):
         if known := options.model.names_by_position(count):
             named = options.header is None and _are_pandas_names(rows[start], known, options.model)
-            return Layout(known, start, named)
+            return Heading(known, start, [rows[start]] if named else [])
     raise ValueError(
         f"the file has {width} columns and no header, but the model was trained on a file with "
         f"{len(options.model.file_columns)}; give those in the same order, with or without the target"
@@ -101,9 +102,9 @@ def _title_rows(rows: list[Row], options: ReadOptions) -> int:
     return 0
 
 
-def _columns(rows: Sequence[Row], width: int, holes: Sequence[str]) -> list[list[str]]:
+def _columns(rows: Sequence[Row], width: int, missing: Sequence[str]) -> list[list[str]]:
     whole = [row for row in rows if len(row) >= width]
-    return [[row[place] for row in whole if row[place] not in holes] for place in range(width)]
+    return [[row[place] for row in whole if row[place] not in missing] for place in range(width)]
 
 
 def _holds_numbers(cells: list[str]) -> bool:
@@ -128,23 +129,45 @@ def _is_header(top: Row, below: list[Row], options: ReadOptions) -> bool:
             )
         return True
     numbers, words = [], []
-    for cell, cells in zip(top, _columns(below, len(top), options.holes), strict=True):
-        if cells and cell not in options.holes:
+    for cell, cells in zip(top, _columns(below, len(top), options.missing), strict=True):
+        if cells and cell not in options.missing:
             if not _holds_numbers(cells):
                 words.append((cell, cells))
             elif is_number(cell):
                 numbers.append(cell)
-            elif read_number(cell, ".") is None and cell not in cells:
-                return True  # a word above numbers
+            elif read_number(cell, ".") is None and cells.count(cell) == below.count(top):
+                return True  # a word above numbers, which comes again only with its whole row
     if len(numbers) > 1 and numbers == [str(place) for place in range(len(numbers))]:
         return len(numbers) > 3 or all(cell not in cells for cell, cells in words)  # pandas' default names
     recurs = [cell in cells for cell, cells in words if 4 * len(set(cells)) < len(cells)]
     return not any(recurs) if recurs else not numbers
 
 
+def _unit_rows(header: Row, below: list[Row], missing: Sequence[str]) -> list[Row]:
+    """The rows under the header that hold only dashes, or words above numbers, and nothing that recurs."""
+    found: list[Row] = []
+    for row in below[:2]:  # a row of units, and a rule
+        if len(row) < len(header) or any(cell[:1].isdigit() and "/" not in cell for cell in row):
+            break
+        rest = [other for other in below if other not in (header, row, *found)]
+        pairs = [*zip(row, _columns(rest, len(header), missing), strict=False)]
+        above_numbers = [cell for cell, cells in pairs if _holds_numbers(cells)]
+        has_units = any(cell not in missing and read_number(cell, ".") is None for cell in above_numbers)
+        is_rule = all(map(_DASHES.fullmatch, row))
+        # A category that comes again, a number, or a code with digits shows a row of data.
+        is_data = any(
+            cell in cells or (is_number(cell) if _holds_numbers(cells) else re.search(r"\d", cell))
+            for cell, cells in pairs
+        )
+        if is_data or not (has_units or is_rule):
+            break
+        found.append(row)
+    return found
+
+
 def find_decimal(rows: list[Row], names: list[str], separator: str, options: ReadOptions) -> str | None:
     """The file's decimal mark, if its first rows tell."""
-    columns = zip(names, _columns(rows, len(names), options.holes), strict=True)
+    columns = zip(names, _columns(rows, len(names), options.missing), strict=True)
     numeric = {name: cells for name, cells in columns if _holds_numbers(cells)}
     mark = decimal_mark(cell for cells in numeric.values() for cell in cells[:200])
     mark = mark or decimal_mark(cell for cells in numeric.values() for cell in cells)

@@ -1,63 +1,77 @@
 """What gives the answer away: the target under another name, or a row that is in the table twice."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from widemargin.preprocessing.cells import categories, distinct
+from widemargin.preprocessing.cells import Cells, Codes, categories, evenly_spaced
+from widemargin.tables.columns import SAMPLE_CELLS
+from widemargin.tables.targets import Outcomes
 
 FEWEST_ROWS = 30  # below this, chance can do it
 FEWEST_DIFFERENT_ROWS = 50  # with fewer, the rows of a table repeat by nature
 
 
-def copies_target(cells: NDArray[Any], outcomes: NDArray[Any], classes: bool) -> bool:
-    """Whether the column is the target with its classes renamed, or in other units."""
+def target_evidence(cells: Cells, outcomes: Outcomes) -> tuple[bool, bool]:
+    """Whether this column alone predicts the target, and whether it is the target renamed or rescaled."""
+    rows = evenly_spaced(np.arange(len(cells)), SAMPLE_CELLS)
+    if not _evidence(cells.take(rows), outcomes.values[rows], bool(outcomes.labels))[0]:
+        return False, False
+    return _evidence(cells, outcomes.values, bool(outcomes.labels))
+
+
+def _evidence(cells: Cells, values: NDArray[Any], are_classes: bool) -> tuple[bool, bool]:
+    is_numeric = isinstance(cells, np.ndarray)
     if len(cells) < FEWEST_ROWS:
-        return False
-    if not classes:
-        return _unexplained(cells, outcomes) < 1e-12
-    values, labels, pairs = _counts(cells, outcomes)
-    return values == labels == pairs
+        return False, False
+    if are_classes:
+        codes, classes = value_codes(cells) if is_numeric else categories(cells)[1], values.max() + 1
+        levels, pairs = codes.max() + 1, value_codes(codes * classes + values).max() + 1
+        return pairs == levels <= len(cells) / 10, levels == classes == pairs
+    if not is_numeric or (filled := ~np.isnan(cells)).mean() < 0.9:
+        return False, False
+    if np.ptp(cells[filled]) == 0 or np.ptp(values[filled]) == 0:
+        return False, False
+    unexplained = 1 - np.corrcoef(cells[filled], values[filled])[0, 1] ** 2  # by a straight line
+    return unexplained < 1e-3, unexplained < 1e-12
 
 
-def determines_target(cells: NDArray[Any], outcomes: NDArray[Any], classes: bool) -> bool:
-    """Whether this column alone predicts the target all but perfectly."""
-    if len(cells) < FEWEST_ROWS:
-        return False
-    if not classes:
-        return _unexplained(cells, outcomes) < 1e-3
-    values, _, pairs = _counts(cells, outcomes)
-    return pairs == values <= len(cells) / 10
+def value_codes(cells: Cells) -> Codes:
+    """A number for each cell, which only equal cells share."""
+    cells = cells + 0 if isinstance(cells, np.ndarray) else cells  # −0.0 is 0.0
+    return pa.array(cells).dictionary_encode(null_encoding="encode").indices.to_numpy().astype(np.intp)
 
 
-def find_copies(columns: Iterable[NDArray[Any]], count: int) -> NDArray[np.intp]:
-    """A number for each row, which only its copies share.
-
-    Where columns have so few values that rows would agree by chance, as new rows will, none is a copy.
-    """
-    groups, chance_pairs = np.zeros(count, np.intp), count**2 / 2
+def equal_rows(columns: Sequence[Cells]) -> Codes:
+    """A number for each row, which only the rows with the same cells share."""
+    count = len(columns[0])
+    groups, tied, codes = np.arange(count), np.arange(count), np.zeros(count, np.intp)
     for cells in columns:
-        codes = np.unique(cells, return_inverse=True)[1] if cells.dtype.kind in "bif" else distinct(cells)[1]
-        chance_pairs *= np.square(np.bincount(codes) / count).sum()
-        groups = np.unique(groups * count + codes, return_inverse=True)[1]
-        if groups.max() + 1 == count:
-            break
-    return groups if chance_pairs < 1 and groups.max() + 1 >= FEWEST_DIFFERENT_ROWS else np.arange(count)
+        codes = value_codes(codes * count + value_codes(cells.take(tied)))
+        shared = np.bincount(codes)[codes] > 1
+        tied, codes = tied[shared], codes[shared]
+    groups[tied] = count + codes
+    return groups
 
 
-def _counts(cells: NDArray[Any], outcomes: NDArray[Any]) -> tuple[int, int, int]:
-    """How many different values, classes and pairs of the two there are."""
-    codes = np.unique(cells, return_inverse=True)[1] if cells.dtype.kind == "f" else categories(cells)[1]
-    classes, labels = np.unique(outcomes, return_inverse=True)
-    return int(codes.max()) + 1, len(classes), len(np.unique(codes * len(classes) + labels))
+def agreement(columns: Sequence[Cells], matrix: Any = None) -> float:
+    """The chance that two rows are equal, if the columns, and those of `matrix`, are independent."""
+    samples = (value_codes(evenly_spaced(cells, SAMPLE_CELLS)) for cells in columns)
+    chance = np.prod([np.square(np.bincount(codes) / len(codes)).sum() for codes in samples])
+    if matrix is None:
+        return float(chance)
+    matrix = matrix[evenly_spaced(np.arange(matrix.shape[0]), SAMPLE_CELLS // 10)]
+    entries, counts = np.unique(value_codes(matrix.indices) + 1j * matrix.data, return_counts=True)
+    features, shares = entries.real.astype(np.intp), counts / matrix.shape[0]
+    return float(
+        chance * np.prod(np.bincount(features, shares**2) + (1 - np.bincount(features, shares)) ** 2)
+    )
 
 
-def _unexplained(cells: NDArray[Any], outcomes: NDArray[Any]) -> float:
-    """The share of the target's variance that a straight line through this column leaves."""
-    if cells.dtype.kind != "f" or (filled := ~np.isnan(cells)).mean() < 0.9:
-        return 1.0
-    if np.ptp(cells[filled]) == 0 or np.ptp(outcomes[filled]) == 0:
-        return 1.0
-    return float(1 - np.corrcoef(cells[filled], outcomes[filled])[0, 1] ** 2)
+def find_copies(equal: Codes, chance: float) -> Codes:
+    """The `equal` rows are copies, unless rows agree by chance, as new rows will."""
+    are_copies = chance * len(equal) ** 2 / 2 < 1 and value_codes(equal).max() + 1 >= FEWEST_DIFFERENT_ROWS
+    return equal if are_copies else np.arange(len(equal))

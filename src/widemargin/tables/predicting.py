@@ -1,35 +1,37 @@
 """A saved model's answers for a file, a batch of rows at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, combinations, pairwise
+from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import is_classifier, is_regressor
+import pyarrow as pa
+from sklearn.base import is_classifier
 
 import widemargin
-from widemargin.preprocessing.cells import TEXT, as_texts, counted, listing, places_among
-from widemargin.preprocessing.columns import NumberColumn, Preprocessing, Target
+from widemargin.preprocessing.cells import TEXT, Cells, Codes, distinct
+from widemargin.preprocessing.columns import Column, NumberColumn, Preprocessing, Target
 from widemargin.preprocessing.encoding import encode
 from widemargin.preprocessing.model import TableModel
+from widemargin.preprocessing.spelling import counted, find_levels, listing
 from widemargin.preprocessing.table import Table
-from widemargin.tables.dataset import without_totals
-from widemargin.tables.scoring import score
+from widemargin.tables.heading import ReadOptions, Tell
+from widemargin.tables.reading import read_batches
+from widemargin.tables.scoring import class_places, class_scores, task_of
 from widemargin.tables.targets import Task
 
-Tell = Callable[[str], None]
+FAR_SPANS = 5  # a value this many training ranges outside that range is hardly a tail of the same data
 
 
-def load_table_model(path: Path, more_holes: Sequence[str] = ()) -> TableModel:
+def load_table_model(path: Path, more_missing: Sequence[str] = ()) -> TableModel:
     model = widemargin.load(path)
     if not isinstance(model, TableModel):
         model = _without_preprocessing(model)
-    holes = (*model.preprocessing.holes, *more_holes)
-    return replace(model, preprocessing=replace(model.preprocessing, holes=holes))
+    missing = (*model.preprocessing.holes, *more_missing)
+    return replace(model, preprocessing=replace(model.preprocessing, holes=missing))
 
 
 def _without_preprocessing(model: Any) -> TableModel:
@@ -44,10 +46,37 @@ def _without_preprocessing(model: Any) -> TableModel:
     return TableModel(Preprocessing(columns, target, names, indexed=not named), model)
 
 
-def task_of(estimator: Any) -> Task:
-    if is_classifier(estimator):
-        return Task.CLASSIFICATION
-    return Task.REGRESSION if is_regressor(estimator) else Task.NOVELTY
+def batches_for(model: TableModel, path: Path, reading: dict[str, Any], tell: Tell) -> Iterator[Table]:
+    known = model.preprocessing
+    return read_batches(path, ReadOptions(**reading, missing=known.holes, model=known), tell)
+
+
+class Threshold(NamedTuple):
+    """A class is predicted exactly where its probability, or else its score, reaches `value`."""
+
+    place: int
+    value: float
+
+    @classmethod
+    def of(cls, label: str, value: float, model: TableModel, tell: Tell) -> "Threshold":
+        """With no `label`, the class is the one for which `score` is positive."""
+        target = model.preprocessing.target
+        labels = target.labels if target else ("inlier", "outlier")
+        if not labels:
+            raise ValueError("--threshold is for classifiers and one-class models")
+        place = find_levels(labels, [label])[0] if label or len(labels) > 2 else int(target is not None)
+        if place < 0:
+            raise ValueError(f"--threshold takes LABEL=VALUE with a label among {listing(labels)}")
+        measure = "probability" if getattr(model.estimator, "probability", False) else "score"
+        if measure == "probability" and not 0 <= value <= 1:
+            raise ValueError("the model has probabilities, so --threshold takes one, between 0 and 1")
+        tell(f"Predicting {labels[place]!r} where its {measure} is at least {value:g}.")
+        return cls(place, value)
+
+    def decide(self, values: Any) -> Codes:
+        """From rows × classes. Where the class falls short, the best of the others is predicted."""
+        others = np.where(np.arange(values.shape[1]) == self.place, -np.inf, values).argmax(axis=1)
+        return np.where(values[:, self.place] >= self.value, self.place, others)
 
 
 def predictions(
@@ -57,23 +86,19 @@ def predictions(
     keep: Sequence[str] = (),
     scores: bool = False,
     probabilities: bool = False,
-) -> Iterator[dict[str, NDArray[Any]]]:
+    threshold: Threshold | None = None,
+) -> Iterator[dict[str, Cells]]:
     """For each batch: the columns to `keep` (or "all"), `prediction`, and what else is asked for."""
-    estimator, task = model.estimator, task_of(model.estimator)
+    estimator, target = model.estimator, model.preprocessing.target
     if probabilities and not getattr(estimator, "probability", False):
         raise ValueError("the model gives no probabilities; a classifier trained with --probability does")
-    if scores and task is Task.REGRESSION:
+    if scores and task_of(estimator) is Task.REGRESSION:
         raise ValueError(
             "--scores is for classifiers and one-class models; a regressor's score is its prediction"
         )
-    labels = model.preprocessing.target.labels if model.preprocessing.target else ()
-    whole_labels = labels and model.classes_.dtype.kind == "i" and labels == tuple(map(str, model.classes_))
-    any_rows = False
-    for table, X in _encoded(model, batches, tell):
-        any_rows = True
-        answers = {"prediction": _predict(model, X)}
-        if whole_labels:  # so that Parquet holds numbers
-            answers["prediction"] = answers["prediction"].astype(np.int64)
+    labels = target.labels if target else ()
+    for table, X in encoded(model, batches, tell):
+        answers = {"prediction": _predict(model, X, threshold)}
         if scores:
             values = estimator.decision_function(X)
             answers |= {"score": values} if values.ndim == 1 else _by_class("score", labels, values)
@@ -84,81 +109,59 @@ def predictions(
         if clashes := sorted(kept.keys() & answers.keys()):
             raise ValueError(f"can't keep {listing(clashes)}: the output has its own column of that name")
         yield kept | answers
-    if not any_rows:
-        raise ValueError("the file has no rows of data")
 
 
-def evaluate(
-    model: TableModel, batches: Iterable[Table], target_name: str | None, tell: Tell
-) -> dict[str, Any]:
-    """The scores on the rows that have a target."""
-    target, holes, task = model.preprocessing.target, model.preprocessing.holes, task_of(model.estimator)
-    truths, guesses = [], []
-    for table, X in _encoded(model, _before_totals(batches, tell), tell):
-        guesses.append(_predict(model, X))
-        if target is None:
-            continue
-        if target_name is None and table.matrix is not None:
-            target_name = next(iter(table.columns))
-        if target_name is None and not table.find(target.name):
-            raise ValueError(f"the file lacks the target {target.name!r}; name its column with --target")
-        name = table.choose([target_name or target.name])[0]
-        if target.labels:
-            texts = as_texts(table.columns[name], holes)
-            places = places_among(target.labels, texts)
-            texts[places >= 0] = np.array(target.labels, dtype=TEXT)[places[places >= 0]]
-            truths.append(texts)
-        else:
-            truths.append(table.numbers(name, holes))
-    if not guesses:
-        raise ValueError("the file has no rows of data")
-    if target is None:
-        return score(task, None, np.concatenate(guesses))
-    truth, predicted = np.concatenate(truths), np.concatenate(guesses)
-    known = truth != "" if target.labels else ~np.isnan(truth)
-    if not known.any():
-        raise ValueError("no row has a value for the target")
-    if not known.all():
-        tell(f"Left out {counted(int((~known).sum()), 'row')} with a hole for a target.")
-    if target.labels and (strange := sorted(set(truth[known].tolist()) - set(target.labels))):
-        tell(f"The model doesn't know the classes {listing(strange)}, so their rows count as mistakes.")
-    return score(task, truth[known], predicted[known])
+def encoded(model: TableModel, batches: Iterable[Table], tell: Tell) -> Iterator[tuple[Table, Any]]:
+    """Each batch with its features. At the end, `tell` hears of values unlike those of training."""
+    unseen: Counter[Column] = Counter()
+    outside: Counter[NumberColumn] = Counter()
+    examples: dict[Column, Any] = {}
+    rows = 0
 
-
-def _before_totals(batches: Iterable[Table], tell: Tell) -> Iterator[Table]:
-    for table, following in pairwise(chain(batches, [None])):
-        if table and (table := table if following else without_totals(table, tell)):
-            yield table
-
-
-def _encoded(model: TableModel, batches: Iterable[Table], tell: Tell) -> Iterator[tuple[Table, Any]]:
-    counts: Counter[str] = Counter()
-    examples: dict[str, str] = {}
-
-    def note(name: str, unseen: list[str]) -> None:
-        counts[name] += len(unseen)
-        examples.setdefault(name, unseen[0])
+    def observe(column: Column, cells: Cells) -> None:
+        if isinstance(column, NumberColumn):
+            outside[column] += int((strays := (cells < column.low) | (cells > column.high)).sum())
+            if strays.any():
+                strays = np.append(cells[strays], examples.get(column, []))
+                examples[column] = strays[np.abs(strays - column.fill).argmax()]
+        elif len(cells):
+            unseen[column] += len(cells)
+            examples.setdefault(column, listing(distinct(cells[:1])[0]))
 
     for table in batches:
-        yield table, encode(model.preprocessing, table, note)
-    for name, count in counts.items():
-        example = listing([examples[name]])
-        tell(f"{counted(count, 'row')} had a category of {name!r} new to the model, such as {example}.")
+        rows += len(table)
+        yield table, encode(model.preprocessing, table, observe)
+    for column, count in unseen.items():
+        what = f"a category of {column.name!r} new to the model"
+        tell(f"{counted(count, 'row')} had {what}, such as {examples[column]}.")
+    for column, count in (+outside).items():
+        low, high, farthest = column.low, column.high, examples[column]
+        if count > rows / 2 or max(low - farthest, farthest - high) > FAR_SPANS * (high - low):
+            tell(
+                f"{counted(count, 'row')} had {column.name!r} outside its range in training, {low:,.6g} to "
+                f"{high:,.6g}, such as {farthest:,.10g}. If it is in other units, the predictions are wrong."
+            )
 
 
-def _predict(model: TableModel, X: Any) -> NDArray[Any]:
+def _predict(model: TableModel, X: Any, threshold: Threshold | None) -> Cells:
     """Labels as the user spelt them, or values in the user's units."""
-    predicted, target = model.estimator.predict(X), model.preprocessing.target
+    estimator, target = model.estimator, model.preprocessing.target
+    if target and not target.labels:
+        return target.in_own_units(estimator.predict(X))
+    if threshold is None:
+        places = class_places(estimator, X)
+    elif getattr(estimator, "probability", False):
+        places = threshold.decide(estimator.predict_proba(X))
+    else:
+        places = threshold.decide(class_scores(estimator, X))
     if target is None:
-        return predicted
-    if not target.labels:
-        return target.in_own_units(predicted)
-    classes = model.classes_
-    order = np.argsort(classes)
-    return np.array(target.labels, dtype=TEXT)[order[np.searchsorted(classes, predicted, sorter=order)]]
+        return 1 - 2 * places
+    if model.classes_.dtype.kind == "i" and target.labels == tuple(map(str, model.classes_)):
+        return model.classes_[places].astype(np.int64)  # so that Parquet holds numbers
+    return pa.array(target.labels, TEXT).take(places)
 
 
-def _by_class(prefix: str, labels: Sequence[str], values: NDArray[Any]) -> dict[str, NDArray[Any]]:
+def _by_class(prefix: str, labels: Sequence[str], values: Cells) -> dict[str, Cells]:
     pairs = (f"{first}_vs_{second}" for first, second in combinations(labels, 2))
     names = labels if values.shape[1] == len(labels) else pairs
     return {f"{prefix}_{name}": column for name, column in zip(names, values.T, strict=True)}

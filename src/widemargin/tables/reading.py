@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from lzma import LZMAError
@@ -10,48 +10,49 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
+import pyarrow as pa
 
-from widemargin.preprocessing.cells import TEXT
+from widemargin.preprocessing.cells import TEXT, Cells, is_text
 from widemargin.preprocessing.table import Table
-from widemargin.runtime.compression import opener_for
-from widemargin.tables.database import connect, literal_path
-from widemargin.tables.delimited import BATCH_CELLS, read_delimited
-from widemargin.tables.layout import ReadOptions
+from widemargin.tables.delimited import DelimitedFile, open_text
+from widemargin.tables.heading import ReadOptions, Tell
+from widemargin.tables.parquet import read_parquet
 
 MOST_CELLS = 500_000_000  # in a file that is read whole
 LABEL = "label"
 _LIBSVM_START = re.compile(
-    r"\s*([-+]?[\d.][-+\d.eE]*\s+)?(qid:\d+\s+)?\d+:[-+]?[\d.][-+\d.eE]*(\s+\d+:|\s*$|\s+#)"
+    r"\s*([-+]?[\d.][-+\d.eE]*\s+)?(qid:\d+\s+)?\d+:[ \t]*[-+]?[\d.][-+\d.eE]*(\s+\d+:|\s*$|\s+#)"
 )
 _LABEL_OR_COMMENT = re.compile(r"\s*([-+\d.eE]+\s*)?(qid:\d+\s*)?(#.*)?", re.DOTALL)
 
-Tell = Callable[[str], None]
 
-
-def read_table(path: Path, options: ReadOptions, tell: Tell = lambda note: None) -> Table:
-    """The whole file. `tell` hears what was assumed about it."""
-    batches, cells = [], 0
-    for batch in read_batches(path, options, tell):
-        batches.append(batch)
-        cells += len(batch) * len(batch.columns)
+def joined(batches: Iterable[Table]) -> Table:
+    tables, cells = [], 0
+    for table in batches:
+        tables.append(table)
+        cells += len(table) * len(table.columns)
         if cells > MOST_CELLS:
-            raise ValueError(f"{path} has more than {MOST_CELLS:,} cells; train on a part of it")
-    if not batches:
-        raise ValueError(f"{path} has no rows of data")
-    first = batches[0]
-    columns = {
-        name: np.concatenate([batch.columns.pop(name) for batch in batches]) for name in [*first.columns]
-    }
-    table = replace(first, columns=columns, lines=np.concatenate([batch.lines for batch in batches]))
+            raise ValueError(f"the table has more than {MOST_CELLS:,} cells; train on a part of it")
+    first = tables[0]
+    columns = {name: _joined([table.columns.pop(name) for table in tables]) for name in [*first.columns]}
+    whole = replace(first, columns=columns, positions=np.concatenate([table.positions for table in tables]))
     if first.matrix is None:
-        return table
+        return whole
     from widemargin.formats.libsvm_data import stack
 
-    return replace(table, matrix=stack([batch.matrix for batch in batches]))
+    return replace(whole, matrix=stack([table.matrix for table in tables]))
+
+
+def _joined(parts: list[Cells]) -> Cells:
+    """Several Parquet files may type one column in different ways."""
+    if len({part.type for part in parts}) > 1:
+        common = TEXT if any(map(is_text, parts)) else pa.float64()
+        parts = [part.cast(common, safe=False) for part in parts]
+    return pa.concat_arrays(parts)
 
 
 def read_batches(path: Path, options: ReadOptions, tell: Tell = lambda note: None) -> Iterator[Table]:
-    """The file a few thousand rows at a time."""
+    """The file some thousand rows at a time, in at least one batch. `tell` hears what was assumed."""
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} isn't a file")
     with path.open("rb") as file:
@@ -59,15 +60,11 @@ def read_batches(path: Path, options: ReadOptions, tell: Tell = lambda note: Non
     if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         raise ValueError(f"{path} is a workbook or an archive; save the table as CSV")
     try:
-        if signature == b"PAR1":
-            yield from _read_parquet(path)
-            return
-        with open_text(path, "r", options.encoding) as stream:
-            if options.separator is None and _is_libsvm(stream):
-                yield from _read_libsvm(path)
-            else:
-                stream.seek(0)
-                yield from read_delimited(stream, options, tell)
+        batches = read_parquet(path, tell) if signature == b"PAR1" else _read_text(path, options, tell)
+        if (first := next(batches, None)) is None:
+            raise ValueError("it has no rows of data")
+        yield first
+        yield from batches
     except UnicodeError:
         raise ValueError(
             f"{path} isn't {options.encoding.removesuffix('-sig')} text; name its encoding, such as "
@@ -79,9 +76,10 @@ def read_batches(path: Path, options: ReadOptions, tell: Tell = lambda note: Non
         raise ValueError(f"{path}: {error}") from None
 
 
-def open_text(path: Path, mode: str, encoding: str) -> IO[str]:
-    """Open a file, compressed if its suffix says so."""
-    return opener_for(path)(path, f"{mode}t", encoding=encoding, newline="")
+def _read_text(path: Path, options: ReadOptions, tell: Tell) -> Iterator[Table]:
+    with open_text(path, options.encoding) as stream:
+        is_libsvm = options.separator is None and _is_libsvm(stream)
+    return _read_libsvm(path) if is_libsvm else DelimitedFile(path, options, tell).batches()
 
 
 def _is_libsvm(stream: IO[str]) -> bool:
@@ -90,24 +88,11 @@ def _is_libsvm(stream: IO[str]) -> bool:
     return bool(_LIBSVM_START.match(next(telling, "")))
 
 
-def _read_parquet(path: Path) -> Iterator[Table]:
-    with connect() as database:
-        query = "SELECT COLUMNS(*)::VARCHAR FROM read_parquet(?, hive_partitioning=false)"
-        result = database.execute(query, [literal_path(path)])
-        names, done = [column[0].strip() for column in result.description], 0
-        while rows := result.fetchmany(max(BATCH_CELLS // len(names), 256)):
-            columns = (
-                np.array([cell or "" for cell in cells], dtype=TEXT) for cells in zip(*rows, strict=True)
-            )
-            yield Table(dict(zip(names, columns, strict=True)), done + 1 + np.arange(len(rows)), "row", ".")
-            done += len(rows)
-
-
 def _read_libsvm(path: Path) -> Iterator[Table]:
     from widemargin.formats.libsvm_data import read_libsvm_blocks
 
     done = 0
     for rows, labels in read_libsvm_blocks(path, require_labels=False):
-        texts = np.array([repr(label).removesuffix(".0") for label in labels.tolist()], dtype=TEXT)
+        texts = pa.array([repr(label).removesuffix(".0") for label in labels.tolist()], TEXT)
         yield Table({LABEL: texts}, done + 1 + np.arange(len(texts)), "row", ".", rows)
         done += len(texts)

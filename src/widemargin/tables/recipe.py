@@ -3,13 +3,17 @@
 import inspect
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sklearn.metrics import get_scorer_names
 
 import widemargin
+from widemargin.preprocessing.columns import Preprocessing, TextColumn
+from widemargin.tables.scoring import NEEDS_PROBABILITIES
 from widemargin.tables.targets import Task
+
+OUTLIER_SHARE = 0.05  # a one-class model's ν. The estimator's own 0.5 would flag half of all rows
 
 _ESTIMATORS = {
     (Task.CLASSIFICATION, False): "SVC",
@@ -21,6 +25,11 @@ _ESTIMATORS = {
 }
 _KERNELS_WITH = {"sigma": ("rbf",), "degree": ("poly",), "coef0": ("poly", "sigmoid")}
 _KERNELS_WITH["gamma"] = ("rbf", "poly", "sigmoid", "laplacian")
+
+
+def check_scorer_name(name: str | None) -> None:
+    if name and name not in get_scorer_names():
+        raise ValueError(f"--scoring takes a scikit-learn scorer, such as f1_macro, not {name!r}")
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,8 @@ class Recipe:
     search_rows: int = 5000
     holdout: float | None = None  # the share of rows set aside for the score; None chooses by size
     seed: int = 0
+    fit_rows: int | None = None  # the most rows in a fit; None chooses by the work
+    calibration_curve: bool = False  # whether the held-out rows need probabilities, if the model has any
 
     @property
     def kernel(self) -> str:
@@ -45,8 +56,40 @@ class Recipe:
     def hard(self) -> bool:
         return self.grids.get("C") == [math.inf]
 
+    @property
+    def may_sample(self) -> bool:
+        """Whoever fixes C or ν has a certain model in mind, and gets it on all the rows."""
+        return all(len(self.grids.get(name, ())) != 1 for name in ("C", "nu"))
+
+    @property
+    def scores_probabilities(self) -> bool:
+        is_drawn = self.calibration_curve and self.parameters.get("probability")
+        return bool(is_drawn or NEEDS_PROBABILITIES.search(self.scoring or ""))
+
     def estimator_class(self, task: Task) -> Any:
         return getattr(widemargin, _ESTIMATORS[task, self.by_nu])
+
+    def estimator(
+        self, task: Task, preprocessing: Preprocessing, chosen: Mapping[str, Any], probability: bool
+    ) -> Any:
+        parameters = {**({"nu": OUTLIER_SHARE} if task is Task.NOVELTY else {}), **self.parameters, **chosen}
+        if len(self.grids.get("epsilon", ())) == 1 and preprocessing.target:
+            parameters["epsilon"] = self.grids["epsilon"][0] / preprocessing.target.scale
+        if task is Task.CLASSIFICATION:
+            parameters |= {"probability": probability, "random_state": self.seed if probability else None}
+        return self.estimator_class(task)(**parameters)
+
+    def kernels(self, preprocessing: Preprocessing) -> list[str]:
+        """Those to choose among. Text suits a linear model, but other columns may need the RBF kernel."""
+        is_text = [isinstance(column, TextColumn) for column in preprocessing.columns]
+        if not any(is_text) or {"kernel", "gamma", "sigma"} & {*self.parameters, *self.grids}:
+            return [self.kernel]
+        if preprocessing.target is None:  # a linear one-class model finds no outliers among unit vectors
+            return [self.kernel]
+        return ["linear"] if all(is_text) else ["linear", "rbf"]
+
+    def with_kernel(self, kernel: str) -> "Recipe":
+        return replace(self, parameters={**self.parameters, "kernel": kernel})
 
     def accepted(self, task: Task) -> set[str]:
         """The parameters that mean something to this machine and kernel."""
@@ -59,8 +102,6 @@ class Recipe:
         for name in sorted({*self.parameters, *self.grids} - self.accepted(task)):
             flag = "-C" if name == "C" else f"--{name.replace('_', '-')}"
             raise ValueError(f"{flag} means nothing to {machine}, the machine for this {task}")
-        if self.scoring and self.scoring not in get_scorer_names():
-            raise ValueError(f"--scoring takes a scikit-learn scorer, such as f1_macro, not {self.scoring!r}")
         if {"gamma", "sigma"} <= {*self.grids}:
             raise ValueError("--gamma and --sigma set the same thing; give one")
         if not self.searchable(task) and any(len(values) > 1 for values in self.grids.values()):

@@ -1,6 +1,5 @@
 """Folds and samples that keep each class's share, and never leave a class out of training."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,12 +29,3 @@ def split(strata: NDArray[Any], share: float, seed: int, fewest: int = 1) -> tup
     parts = [rows[: max(fewest, round(share * len(rows)))] for rows in _shuffled_classes(strata, seed)]
     taken = np.sort(np.concatenate(parts))
     return taken, np.delete(np.arange(len(strata)), taken)
-
-
-def keeping_together(
-    copies: Rows, strata: NDArray[Any], splitter: Callable[[NDArray[Any]], list[tuple[Rows, Rows]]]
-) -> list[tuple[Rows, Rows]]:
-    """Split the first row of each group of `copies`, and send the others with it."""
-    firsts = np.sort(np.unique(copies, return_index=True)[1])
-    tested = [np.isin(copies, copies[firsts[test]]) for _, test in splitter(strata[firsts])]
-    return [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tested if test.any()]

@@ -1,13 +1,14 @@
 """A table model's preprocessing as ONNX operations."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
 
 from widemargin.formats.onnx.graph import DOUBLE, ROWS, STRING, Graph
-from widemargin.preprocessing.cells import category_key
-from widemargin.preprocessing.columns import CategoryColumn, NumberColumn, Preprocessing
+from widemargin.preprocessing.columns import CategoryColumn, NumberColumn, Preprocessing, TextColumn
+from widemargin.preprocessing.spelling import PLAIN_NUMBER, category_key, code_key
 
 _SPACE = "[\\s\u00a0\u2000-\u200a\u202f\u3000]"
 _TRUTHS = {"1": "true", "0": "false"}
@@ -25,6 +26,8 @@ def features(graph: Graph, preprocessing: Preprocessing) -> str:
         )
     parts = []
     for column in preprocessing.columns:
+        if isinstance(column, TextColumn):
+            raise ValueError(f"ONNX can't split the text of {column.name!r} into words as the model does.")
         cells = graph.input(column.name, DOUBLE if isinstance(column, NumberColumn) else STRING, [ROWS])
         if isinstance(column, NumberColumn):
             parts += _number_features(graph, cells, column)
@@ -34,21 +37,33 @@ def features(graph: Graph, preprocessing: Preprocessing) -> str:
 
 
 def _number_features(graph: Graph, cells: str, column: NumberColumn) -> list[str]:
-    is_hole = graph("IsNaN", cells)
-    filled = graph("Where", is_hole, float(column.fill), cells)
+    is_missing = graph("IsNaN", cells)
+    filled = graph("Where", is_missing, float(column.fill), cells)
     scaled = graph("Div", graph("Sub", filled, float(column.centre)), float(column.scale))
-    return [scaled, graph.number(is_hole)] if column.marks_holes else [scaled]
+    return [scaled, graph.number(is_missing)] if column.marks_holes else [scaled]
 
 
-def _category_features(graph: Graph, cells: str, column: CategoryColumn, holes: Iterable[str]) -> list[str]:
+def _category_features(graph: Graph, cells: str, column: CategoryColumn, missing: Iterable[str]) -> list[str]:
     def matches(patterns: Iterable[str]) -> str:
         return graph("RegexFullMatch", cells, pattern=f"{_SPACE}*(?:{'|'.join(patterns)}){_SPACE}*")
 
-    is_hole = matches(["", *map(re.escape, holes)])
-    is_known = graph("Not", is_hole)
-    case_matters = len({category_key(level).casefold() for level in column.levels}) < len(column.levels)
+    is_missing = matches(["", *map(re.escape, missing)])
+    is_known = graph("Not", is_missing)
+    keys = Counter(map(category_key, column.levels))
+    case_matters = len({key.casefold() for key in keys}) < len(keys)
+
+    def spellings(level: str) -> list[str]:
+        if keys[category_key(level)] == 1:
+            return _spellings(level, case_matters)
+        # Codes such as 1.1 and 1.10 count as they are written.
+        return [
+            rf"\+?{re.escape(code_key(level))}(?:\.0*)?"
+            if PLAIN_NUMBER.fullmatch(level)
+            else re.escape(level)
+        ]
+
     return [
-        graph.number(graph("And", is_known, matches(_spellings(level, case_matters))) if level else is_hole)
+        graph.number(graph("And", is_known, matches(spellings(level))) if level else is_missing)
         for level in column.levels
     ]
 
