@@ -130,7 +130,7 @@ def test_the_width_survives_and_index_zero_is_never_guessed():
         ("svc_text_labels", "32-bit integers"),
         ("svc_against_rest", "Laplacian"),
         ("nu_svc_sparse", "break_ties"),
-        ("table_values", "holes in 'height'"),
+        ("table_values", "missing values in 'height'"),
         ("table_indexed", "scaling of column '1'"),
     ],
 )
