@@ -90,16 +90,16 @@ class _Meter:
     """Counts what passes between the driver and the workers. A round is a trip whose request has the word."""
 
     def __init__(self, word: bytes) -> None:
-        from widemargin.cluster.crew import Crew
+        from widemargin.backends.dask.pool import WorkerPool
 
-        exchange, self.trips = Crew.exchange, []
+        exchange, self.trips = WorkerPool.exchange, []
 
-        def counted(crew: Any, requests: list[bytes]) -> list[bytes]:
-            replies = exchange(crew, requests)
+        def counted(pool: Any, requests: list[bytes]) -> list[bytes]:
+            replies = exchange(pool, requests)
             self.trips.append((word in requests[0], sum(map(len, requests)), sum(map(len, replies))))
             return replies
 
-        Crew.exchange = counted
+        WorkerPool.exchange = counted
 
     def read(self, fit: Any) -> Record:
         self.trips.clear()

@@ -14,7 +14,7 @@ _HOMES = {
     "audit": "estimators.auditing",
     "SVCCV": "tuning.estimators",
     "SVRCV": "tuning.estimators",
-    "NotSeparableError": "solvers.problem",
+    "NotSeparableError": "dual.witness",
     "save": "formats.saving",
     "load": "formats.saving",
     "ModelFileError": "formats.archive",

@@ -14,14 +14,14 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from widemargin import SVC, SVR, NuSVC, OneClassSVM, audit
-from widemargin.cluster import crew
-from widemargin.machines import checkpoint
+from widemargin.backends.dask.pool import WorkerPool
 from widemargin.solvers import decomposition
+from widemargin.training import checkpoint
 
 
 def before_trip(monkeypatch, word, number, action):
     """Act once, ahead of that trip among those whose request holds the word. Returns the trips so far."""
-    exchange, trips = crew.Crew.exchange, []
+    exchange, trips = WorkerPool.exchange, []
 
     def watched(self, requests):
         if word in requests[0]:
@@ -30,7 +30,7 @@ def before_trip(monkeypatch, word, number, action):
                 action()
         return exchange(self, requests)
 
-    monkeypatch.setattr(crew.Crew, "exchange", watched)
+    monkeypatch.setattr(WorkerPool, "exchange", watched)
     return trips
 
 
@@ -59,9 +59,9 @@ def test_a_fit_outlives_a_killed_worker(client, rows, monkeypatch, kernel, word)
 
 def test_an_interrupted_fit_leaves_nothing_and_resumes(client, rows, monkeypatch, tmp_path):
     X, y, _ = rows
-    monkeypatch.setattr(checkpoint, "RECORDING_PAUSE", 0.0)
+    monkeypatch.setattr(checkpoint, "PAUSE", 0.0)
     monkeypatch.setattr(checkpoint, "_SHARE_OF_TIME", 1e9)
-    monkeypatch.setattr(decomposition, "RECORDING_PAUSE", 0.0)
+    monkeypatch.setattr(decomposition, "_RECORDING_PAUSE", 0.0)
     before_trip(monkeypatch, b"nominate", 8, lambda: signal.raise_signal(signal.SIGINT))
     model, lazy = SVC(checkpoint=tmp_path / "fit"), da.from_array(X, chunks=(1000, 5))
     with pytest.raises(KeyboardInterrupt) as caught:
@@ -77,9 +77,9 @@ def test_an_interrupted_fit_leaves_nothing_and_resumes(client, rows, monkeypatch
 KILLED_FIT = """
 import os, sys, numpy as np
 from widemargin import SVC
-from widemargin.machines import checkpoint
+from widemargin.training import checkpoint
 from widemargin.solvers import decomposition
-checkpoint.RECORDING_PAUSE = decomposition.RECORDING_PAUSE = 0.0
+checkpoint.PAUSE = decomposition._RECORDING_PAUSE = 0.0
 checkpoint._SHARE_OF_TIME = 1e9
 save, saves = checkpoint.Checkpoint.save, iter(range(12, -1, -1))
 checkpoint.Checkpoint.save = lambda *given: save(*given) if next(saves) else os.kill(os.getpid(), 9)

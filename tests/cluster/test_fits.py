@@ -13,8 +13,9 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
 from widemargin import SVC, SVCCV, SVR, SVRCV, NotSeparableError, NuSVC, NuSVR, OneClassSVM, audit
-from widemargin.cluster import crew, loading, workspace
-from widemargin.tuning import spreading
+from widemargin.backends.dask import loading, subproblem
+from widemargin.backends.dask.pool import WorkerPool
+from widemargin.tuning import distributed
 
 
 def uneven(X):
@@ -50,13 +51,13 @@ def test_each_machine_reaches_the_optimum(client, rows, model):
     assert not any(client.has_what().values())
 
 
-def test_views_narrow_on_the_workers_too(client, rows, monkeypatch):
-    monkeypatch.setattr(workspace, "MOST_HANDED_OVER", 0)
+def test_subproblems_shrink_on_the_workers_too(client, rows, monkeypatch):
+    monkeypatch.setattr(subproblem, "MOST_HANDED_OVER", 0)
     X, y, _ = rows
     assert_same_optimum(SVC(C=10).fit(uneven(X), y), X, y)
 
 
-def test_many_classes_with_weights_twins_and_probabilities(client, rows):
+def test_many_classes_with_weights_duplicates_and_probabilities(client, rows):
     X, y = rows[0].copy(), np.array(["a", "b"])[rows[1]]
     y[X[:, 1] > 1.5], y[X[:, 1] < -1.8] = "c", "d"
     X[:100], y[:100] = X[-100:], y[-100:]
@@ -135,7 +136,7 @@ def test_bad_input_is_named_and_leaves_nothing(client, rows):
 
 
 def test_a_round_is_no_larger_for_more_rows(client, monkeypatch):
-    exchange, sizes = crew.Crew.exchange, []
+    exchange, sizes = WorkerPool.exchange, []
 
     def counted(self, requests):
         replies = exchange(self, requests)
@@ -143,7 +144,7 @@ def test_a_round_is_no_larger_for_more_rows(client, monkeypatch):
             sizes.append(sum(map(len, requests + replies)))
         return replies
 
-    monkeypatch.setattr(crew.Crew, "exchange", counted)
+    monkeypatch.setattr(WorkerPool, "exchange", counted)
     medians = []
     for count in (10_000, 40_000):
         random = np.random.default_rng(0)
@@ -154,8 +155,8 @@ def test_a_round_is_no_larger_for_more_rows(client, monkeypatch):
     assert medians[1] < 1.3 * medians[0]
 
 
-def test_workers_can_be_reached_through_the_scheduler(client, rows, monkeypatch):
-    monkeypatch.setattr(client, "direct_to_workers", False)
+def test_workers_can_be_reached_directly(client, rows, monkeypatch):
+    monkeypatch.setattr(client, "direct_to_workers", True)
     X, y, _ = rows
     assert_same_optimum(SVC().fit(uneven(X), y), X, y)
 
@@ -163,7 +164,7 @@ def test_workers_can_be_reached_through_the_scheduler(client, rows, monkeypatch)
 @pytest.mark.parametrize("share_of_memory", [0.15, 0.0], ids=["a task a worker", "too large for one"])
 @pytest.mark.parametrize("search", [SVCCV(gammas=[0.05, 1]), SVRCV(kernel="linear", epsilons=[0.3])], ids=str)
 def test_a_search_scores_as_on_one_machine(client, rows, search, share_of_memory, monkeypatch):
-    monkeypatch.setattr(spreading, "_SHARE_OF_MEMORY", share_of_memory)
+    monkeypatch.setattr(distributed, "_SHARE_OF_MEMORY", share_of_memory)
     X, y = rows[0][::2], rows[1 if is_classifier(search) else 2][::2]
     search.set_params(Cs=2, cv=4).fit(uneven(X), da.from_array(y))
     local = clone(search).fit(X, y)
@@ -193,7 +194,7 @@ def test_an_ordinary_fit_does_not_import_dask():
         "import sys, widemargin; widemargin.SVC().fit([[0], [1]], [0, 1]).predict([[2]]); print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"dask", "distributed", "widemargin.cluster"} & set(modules)
+    assert not {"dask", "distributed", "widemargin.backends.dask"} & set(modules)
 
 
 @pytest.mark.parametrize("machine", [SVC, SVR])

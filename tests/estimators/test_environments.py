@@ -138,7 +138,7 @@ def refuse(*arguments, **options):
 
 tempfile.TemporaryFile = refuse  # Numba's test of each folder
 from widemargin import SVC
-from widemargin.machines import voting
+from widemargin.model import voting
 
 assert voting._count.stats.cache_path is None
 print(voting.tally(numpy.ones((3, 1)), 3, False))

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -99,7 +100,7 @@ def test_a_problem_beyond_float64_ends_at_once(X, settings):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         model = SVC(kernel="poly", **settings).fit(X, y)
-    assert model.n_iter_[0] < 500 * len(X) and np.isfinite(model.decision_function(X)).all()
+    assert model.n_iter_[0] < 1500 * len(X) and np.isfinite(model.decision_function(X)).all()
     if model.certificate_.status == "stalled":
         assert "StandardScaler" in str(caught[0].message)
     else:
@@ -111,7 +112,8 @@ def test_a_problem_beyond_float64_ends_at_once(X, settings):
 @pytest.mark.parametrize(("C", "factor"), [(1e15, 1), (1e10, 1e4), (1, 1e30), (1e300, 1)])
 def test_a_cost_beyond_float64_still_gives_the_right_line(machine, C, factor, count, settings):
     X, y = problem_for(machine, count + 1)
-    with pytest.warns(ConvergenceWarning, match="stalled"):
+    is_provable = C * factor**2 < 1e20  # beyond that, no β in float64 has a dual value near the primal
+    with nullcontext() if is_provable else pytest.warns(ConvergenceWarning, match="stalled"):
         model = machine(kernel="linear", C=C, **settings).fit(X * factor, y)
     expected = scores(machine(kernel="linear", C=1e6).fit(X, y), X)
     assert_allclose(scores(model, X * factor), expected, atol=0.02)

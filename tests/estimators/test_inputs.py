@@ -238,4 +238,4 @@ def test_a_missing_label_is_named(machine, missing):
 
 
 def test_a_cache_size_of_a_narrow_type_does_not_overflow():
-    assert SVC(cache_size=np.int32(4096))._control().cache_bytes == 2**32
+    assert SVC(cache_size=np.int32(4096))._settings().cache_bytes == 2**32

@@ -12,7 +12,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC as PeerSVC
 
 from widemargin import SVC, NuSVC
-from widemargin.machines.sigmoids import Sigmoids, fit_sigmoids
+from widemargin.model.sigmoids import Sigmoids
+from widemargin.training import time_limit
+from widemargin.training.platt import fit_sigmoids
 
 
 def classes(count, rows=120):
@@ -31,7 +33,8 @@ def test_a_sigmoid_minimises_the_log_loss(spread, separation):
         exponents = point[0] * scores + point[1]
         return weights @ (np.logaddexp(0, exponents) - (1 - aims) * exponents)
 
-    (slope,), (shift,) = fit_sigmoids(np.array([0, 200]), scores * spread, labels, weights)
+    given = scores * spread, weights
+    (slope,), (shift,) = fit_sigmoids(np.array([0, 200]), labels, *given, np.zeros(1), *given)
     assert loss([slope * spread, shift]) < minimize(loss, [0, 0]).fun + 1e-8
 
 
@@ -97,7 +100,8 @@ def test_only_with_probability():
         model.set_params(probability=True).predict_proba([[0] * 6])
 
 
-def test_running_out_of_time_is_told():
+def test_running_out_of_time_is_told(monkeypatch):
+    monkeypatch.setattr(time_limit, "_FIRST_SAMPLE_SECONDS", 0.0)
     with pytest.warns(ConvergenceWarning) as caught:
         model = SVC(probability=True, max_time=0).fit(*classes(2))
     assert any("probabilities" in str(warning.message) for warning in caught)

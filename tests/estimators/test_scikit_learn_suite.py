@@ -23,7 +23,6 @@ EXCUSED = {
     "test_svm__negative_weights_svc_leave_just_one_label": NEGATIVE_WEIGHTS,
     "test_svm__negative_weights_svc_leave_two_labels": NEGATIVE_WEIGHTS,
     "test_svm__negative_weight_equal_coeffs": NEGATIVE_WEIGHTS,
-    "test_svm__custom_kernel_not_array_input[SVR]": "rounding: it wants two routes' R² equal to the bit",
     "test_svm__tweak_params": "a private detail: it edits _dual_coef_",
     "test_svm__svc_raises_error_internal_representation": "a private detail: it edits _n_support",
     "test_svm__libsvm_convergence_warnings": WORDING,
@@ -35,7 +34,10 @@ EXCUSED = {
 
 @pytest.fixture(autouse=True)
 def excuse(request):
-    if reason := EXCUSED.get(request.node.name) or EXCUSED.get(request.node.originalname):
+    if request.node.name == "test_svm__custom_kernel_not_array_input[SVR]":
+        pytest.skip("it wants two routes' R² equal to the bit, which depends on the processor")
+    reason = EXCUSED.get(request.node.originalname)
+    if reason and "partial-mask-label-2" not in request.node.name:  # those cases have no negative weight
         request.applymarker(pytest.mark.xfail(reason=reason))
 
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.model_selection import RepeatedStratifiedKFold
 
 from widemargin import SVC, SVCCV, SVR, SVRCV, NuSVC, NuSVR, OneClassSVM
-from widemargin.preprocessing.columns import CategoryColumn, NumberColumn, Preprocessing, Target
+from widemargin.preprocessing.columns import CategoryColumn, NumberColumn, Preprocessing, Target, TextColumn
 from widemargin.preprocessing.model import TableModel
 
 # From a formula, so that no change to a random generator can move them.
@@ -32,6 +32,13 @@ COLUMNS = (
 )
 INDEXED = Preprocessing(
     (NumberColumn("1", scale=2.0), NumberColumn("4")), Target("y", ("0", "1")), indexed=True
+)
+TEXT = Preprocessing(
+    (
+        NumberColumn("prediction", low=-1.0, high=1.0),
+        TextColumn("colour", ("blue", "dark", "red"), (1.5, 2.0, 1.0)),
+    ),
+    Target("y", ("0", "1"), positive="0", scoring="f1"),
 )
 
 
@@ -57,6 +64,9 @@ MAKERS = {
     "svc_precomputed": lambda: _fit(SVC(kernel="precomputed", decision_function_shape="ovo"), X @ X.T, FOUR),
     "nu_svc_sparse": lambda: _fit(NuSVC(nu=0.7, break_ties=True), sparse.csr_array(X), FOUR * 1.0),
     "svr_linear": lambda: _fit(SVR(kernel="linear"), sparse.csr_matrix(X), TARGETS),
+    "svc_linear_timestamps": lambda: _fit(
+        SVC(kernel="linear"), X * [1, 1e10, 1, 1] + [0, 1.6e12, 0, 0], FOUR
+    ),
     "svr_without_vectors": lambda: _fit(SVR(epsilon=9), X, TARGETS),
     "nu_svr": lambda: _fit(NuSVR(kernel="sigmoid", gamma=0.1), X, TARGETS),
     "one_class": lambda: _fit(OneClassSVM(nu=0.2), X),
@@ -72,6 +82,7 @@ MAKERS = {
     ),
     "table_values": lambda: _table(Preprocessing(COLUMNS, Target("y", (), 50.0, 7.0)), SVR(), TABLE, TARGETS),
     "table_novelty": lambda: _table(Preprocessing(COLUMNS), OneClassSVM(), TABLE),
+    "table_text": lambda: _table(TEXT, SVC(kernel="linear"), TABLE, TWO),
     "table_indexed": lambda: _table(INDEXED, SVC(), X, TWO),
 }
 

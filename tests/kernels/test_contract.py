@@ -9,7 +9,7 @@ from svm_truth import coefficients, kernel_matrix
 from widemargin import SVR
 from widemargin.kernels.gram import Gram
 from widemargin.kernels.kernel import Kernel
-from widemargin.kernels.summaries import first_twins, variance
+from widemargin.kernels.summaries import first_duplicates, variance
 
 FORMULAS = "linear", "poly", "rbf", "laplacian", "sigmoid"
 COUNT = 210
@@ -100,7 +100,14 @@ def test_sums_are_the_same_on_any_number_of_threads():
 @pytest.mark.parametrize("store", [np.array, sparse.csr_array])
 def test_equal_rows_and_the_weighted_variance(store):
     X = np.array([[0.0, 1], [1, 0], [-0.0, 1], [0, 1], [0, 0], [1, 0]])
-    assert first_twins(store(X), np.arange(6), np.array([0, 0, 0, 1, 0, 0])).tolist() == [0, 1, 0, 3, 4, 1]
+    assert first_duplicates(store(X), np.arange(6), np.array([0, 0, 0, 1, 0, 0])).tolist() == [
+        0,
+        1,
+        0,
+        3,
+        4,
+        1,
+    ]
     weights = np.array([1, 2, 3, 1, 4, 2])
     found = variance(store(X + 1e9), np.arange(6), weights * 1.0)
     assert found == pytest.approx(X.repeat(weights, axis=0).var(), rel=1e-6)

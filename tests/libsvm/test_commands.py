@@ -172,8 +172,11 @@ def test_libsvms_grid_search_runs_on_ours(program, ours, files):
     files(TWO)
     line = "svm-grid -svmtrain ./wm-train -gnuplot null -out null -log2c -9,1,10 -log2g -3,-3,1 train"
     cost, gamma, rate = subprocess.check_output(line.split(), text=True).split()[-3:]
-    assert (cost, gamma) == ("2.0", "0.125")
-    assert float(rate) == float(ours("train -c 2 -g 0.125 -v 5 train").out.split()[-1][:-1]) > 75
+    rates = {
+        c: float(ours(f"train -c {c} -g 0.125 -v 5 train").out.split()[-1][:-1])
+        for c in ("0.001953125", "2.0")
+    }
+    assert gamma == "0.125" and float(rate) == rates[cost] == max(rates.values()) > 75
 
 
 def test_a_large_model_decides_rows_beside_the_boundary_as_libsvm_does(ours, theirs):

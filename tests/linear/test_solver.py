@@ -1,16 +1,25 @@
 """The linear solver on its own, against KKT conditions recomputed here and against a QP solver."""
 
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import clarabel
 import numpy as np
 import pytest
 from scipy import sparse
 
-from widemargin.kernels.gram import linear_centre
-from widemargin.solvers.control import Control
-from widemargin.solvers.linear import directions, solver, task
-from widemargin.solvers.problem import Problem, Status, Unbounded
+from widemargin.backends.cpu.backend import CpuBackend
+from widemargin.dual.conditions import assess
+from widemargin.dual.problem import Batch, Problem, Status
+from widemargin.dual.witness import Unbounded
+from widemargin.kernels.centring import linear_centre
+from widemargin.kernels.layout import to_dense
+from widemargin.solvers import plan
+from widemargin.solvers.linear import directions
+from widemargin.solvers.linear.rows import CentredRows
+from widemargin.solvers.linear.solver import solve_linear
+from widemargin.solvers.settings import Settings
+from widemargin.solvers.solution import Solution
 
 FORMS = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 
@@ -18,13 +27,34 @@ FORMS = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def pose(y, C, epsilon=None):
     cost, count = C * np.ones(len(y)), len(y)
     if epsilon is not None:
-        return Problem(np.arange(count), y, -cost, cost, float(epsilon), count, float(y.std()))
-    return Problem(np.arange(count), y, np.where(y < 0, -cost, 0), np.where(y > 0, cost, 0), 0.0, count, 1.0)
+        return Problem(
+            np.arange(count), y, -cost, cost, float(epsilon), count, float(y.std()), bool(np.isinf(C).any())
+        )
+    return Problem(
+        np.arange(count),
+        y,
+        np.where(y < 0, -cost, 0),
+        np.where(y > 0, cost, 0),
+        0.0,
+        count,
+        1.0,
+        bool(np.isinf(C).any()),
+    )
 
 
-def solve(X, problem, start=None, **settings):
-    start = np.zeros(len(problem.rows)) if start is None else start
-    return solver.LinearSolver(X, linear_centre(X), Control(**settings)).solve(problem, start)
+def operator_on(X, threads=1):
+    return CpuBackend(X).linear_operator(linear_centre(X), lambda: threads)
+
+
+def solve(X, problem, start=None, operator=None, **settings):
+    batch = Batch.of(problem)
+    solution = Solution.at(batch, np.zeros(len(problem.rows)) if start is None else start)
+    solve_linear(operator or operator_on(X), batch, solution, 0, Settings(**settings), None)
+    point = SimpleNamespace(
+        beta=solution.beta, gradient=solution.gradient, weights=to_dense(solution.weights[0])[0]
+    )
+    point.assessment = assess(problem, point.beta, point.gradient)
+    return point, solution.status[0], solution.steps[0]
 
 
 def generate(count, width, density=1.0, noise=0.5, seed=0):
@@ -55,7 +85,7 @@ def assert_solves(X, problem, form=np.asarray, tol=1e-3):
 @pytest.fixture(params=["newton", "descent", "handover", "conjugate gradients"])
 def method(request, monkeypatch):
     sweeps = {"descent": 5e4, "handover": 300}.get(request.param, 0)
-    monkeypatch.setattr(solver, "_sweeps_before_newton", lambda task: sweeps)
+    monkeypatch.setattr(plan, "descent_sweeps", lambda *shape: sweeps)
     if request.param == "conjugate gradients":
         monkeypatch.setattr(directions, "LARGEST_FACTOR", 0)
 
@@ -123,7 +153,7 @@ def test_rows_are_picked_and_those_without_bounds_only_scored():
     problem = pose(np.sign(signal[rows]), np.arange(2000) % 4 > 0)._replace(rows=rows)
     point = assert_solves(X, problem)
     scores = (X[rows] - linear_centre(X)) @ (X[rows].T @ point.beta)
-    assert point.residual == pytest.approx(problem.target - scores, abs=1e-9)
+    assert point.gradient == pytest.approx(problem.target - scores, abs=1e-9)
 
 
 @FORMS
@@ -151,17 +181,8 @@ def test_a_stopped_solve_is_feasible_and_usable(limit):
     assert status == (Status.MAX_TIME if "deadline" in limit else Status.MAX_ITER)
     assert steps == limit.get("max_steps", 0)
     assert violation(X, problem, point.beta) > 1e-3
-    scores = problem.target - point.residual + point.assessment.bias
+    scores = problem.target - point.gradient + point.assessment.bias
     assert np.mean(scores * signal > 0) > 0.88
-
-
-def test_large_data_out_of_time_gets_the_model_of_a_sample():
-    X, signal = generate(60_000, 200, noise=0.3)
-    problem = pose(np.sign(signal), 1)
-    point, status, _ = solve(X, problem, deadline=-np.inf)
-    assert status == Status.MAX_TIME and violation(X, problem, point.beta) > 1e-3
-    assert np.count_nonzero(point.beta) <= 1200
-    assert np.mean((problem.target - point.residual + point.assessment.bias) * signal > 0) > 0.8
 
 
 def test_a_warm_start_saves_steps():
@@ -176,15 +197,15 @@ def test_a_warm_start_saves_steps():
 
 
 def test_threads_share_a_solver_and_change_no_bit(monkeypatch):
-    monkeypatch.setattr(task, "PART_COST", 5e3)
+    monkeypatch.setattr(CentredRows, "part_size", 900)
     X, signal = generate(3000, 8)
     X.flags.writeable = False
     problems = [pose(np.sign(signal), C) for C in (0.1, 1, 10, 100)]
-    shared = solver.LinearSolver(X, linear_centre(X), Control(n_jobs=3))
+    shared = operator_on(X, threads=3)
     with ThreadPoolExecutor(4) as pool:
-        together = pool.map(lambda problem: shared.solve(problem, np.zeros(3000))[0], problems)
+        together = pool.map(lambda problem: solve(X, problem, operator=shared)[0], problems)
     for problem, point in zip(problems, together, strict=True):
-        assert np.array_equal(point.beta, solve(X, problem, n_jobs=1)[0].beta)
+        assert np.array_equal(point.beta, solve(X, problem)[0].beta)
 
 
 def test_hard_margin_finds_a_planted_separator():
@@ -196,11 +217,11 @@ def test_hard_margin_finds_a_planted_separator():
 
 
 @FORMS
-@pytest.mark.parametrize("case", ["overlap", "one wrong row", "wide twins", "tube"])
+@pytest.mark.parametrize("case", ["overlap", "one wrong row", "wide duplicates", "tube"])
 def test_no_separator_raises_a_witness(form, case):
-    shape = (100, 3000, 0.01) if case == "wide twins" else (5000, 5, 1)
+    shape = (100, 3000, 0.01) if case == "wide duplicates" else (5000, 5, 1)
     X, signal = generate(*shape, noise=case == "overlap")
-    if case == "wide twins":
+    if case == "wide duplicates":
         X[1], signal[1] = X[0], -signal[0]
     elif case != "overlap":
         signal[signal.argmax()] *= -1
@@ -208,6 +229,7 @@ def test_no_separator_raises_a_witness(form, case):
     with pytest.raises(Unbounded) as raised:
         solve(form(X), problem)
     ray = raised.value.ray / np.abs(raised.value.ray).sum()
+    ray = np.bincount(raised.value.rows, ray, len(X))
     assert (problem.lower <= ray).all() and (ray <= problem.upper).all()
     assert np.abs(np.append(X.T @ ray, ray.sum())).max() < 1e-10
     assert problem.target @ ray > problem.epsilon

@@ -5,16 +5,20 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
+from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut, ShuffleSplit, TimeSeriesSplit
 from sklearn.utils.estimator_checks import check_estimator
+from svm_truth import problem_for
 
-from widemargin import SVC, SVCCV, SVR, SVRCV
-from widemargin.solvers.control import Control
+from widemargin import SVC, SVCCV, SVR, SVRCV, NuSVC, NuSVR
 from widemargin.tuning import trials
+from widemargin.tuning.estimators import NuSVCSearch, NuSVRSearch
 
 GRID = {"C": [10, 0.3, 100], "gamma": [0.05, 0.5]}
 
@@ -165,9 +169,9 @@ def test_a_count_of_values():
 
 
 def test_max_time_returns_the_best_so_far(monkeypatch):
-    def run_then_expire(study, task, control, on_point):
-        done = trials.run_task(study, task, control, on_point)
-        control.deadline = 0
+    def run_then_expire(*arguments):
+        done = trials.run_task(*arguments)
+        monkeypatch.setattr("widemargin.tuning.search.now", lambda: 1e18)
         return done
 
     monkeypatch.setattr("widemargin.tuning.search.run_task", run_then_expire)
@@ -181,15 +185,6 @@ def test_no_time_at_all_still_gives_a_model():
     with pytest.warns(ConvergenceWarning):
         search = SVCCV(max_time=0).fit(X, y)
     assert np.isnan(search.best_score_) and search.predict(X).shape == y.shape
-
-
-def test_a_task_can_be_sent_elsewhere():
-    X, y = classes()
-    study = SVCCV(scoring="f1_macro")._study(X, X, y, None, None)
-    task = trials.Task({7: {"C": 1, "gamma": 0.1}}, [1, 3])
-    here = trials.run_task(study, task, Control())
-    there = trials.run_task(*pickle.loads(pickle.dumps((study, task, Control()))))
-    assert [trial[:3] for trial in here] == [trial[:3] for trial in there] and len(here) == 2
 
 
 def test_progress(capsys):
@@ -237,3 +232,36 @@ def test_a_scorer_gets_the_series_with_its_index():
     ours = SVCCV(Cs=[1], gammas=[0.5], scoring=scoring).fit(X, y)
     theirs = GridSearchCV(SVC(), {"C": [1], "gamma": [0.5]}, scoring=scoring).fit(X, y)
     assert ours.best_score_ == pytest.approx(theirs.best_score_)
+
+
+def test_a_linear_search_at_vast_costs_scores_as_grid_search_does():
+    X, y = problem_for(SVC, 900, noise=1.5)
+    Cs = [1, 1e12, 1e16]
+    expected = GridSearchCV(SVC(kernel="linear"), {"C": Cs}).fit(X, y).cv_results_["mean_test_score"]
+    found = SVCCV(kernel="linear", Cs=Cs).fit(X, y).cv_results_["mean_test_score"]
+    assert_allclose(found, expected, atol=0.005)
+    assert np.ptp(found) < 0.01
+
+
+@pytest.mark.parametrize("is_requested", [False, True])
+def test_with_metadata_routing_weights_and_groups_go_where_grid_search_sends_them(is_requested):
+    X, y = problem_for(SVC, 200, noise=1.5)
+    metadata = {"sample_weight": 1 + 9.0 * (X[:, 1] > 0), "groups": np.arange(200) // 10}
+    with sklearn.config_context(enable_metadata_routing=True):
+        scorer = make_scorer(accuracy_score).set_score_request(sample_weight=is_requested)
+        settings = {"scoring": scorer, "cv": GroupKFold(4)}
+        plain = SVC(gamma=0.5).set_fit_request(sample_weight=True)
+        expected = GridSearchCV(plain, {"C": [0.1, 10]}, **settings).fit(X, y, **metadata)
+        found = SVCCV(Cs=[0.1, 10], gammas=[0.5], **settings).fit(X, y, **metadata)
+    assert_allclose(found.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"])
+
+
+@pytest.mark.parametrize(
+    ("search", "machine", "truth"), [(NuSVCSearch, NuSVC, SVC), (NuSVRSearch, NuSVR, SVR)]
+)
+def test_a_search_over_nu_scores_as_grid_search_does(search, machine, truth):
+    X, y = problem_for(truth, 200)
+    grid, costs = {"nu": [0.4, 0.7], "gamma": [0.1, 1]}, {"Cs": [1.0]} if truth is SVR else {}
+    expected = GridSearchCV(machine(), grid).fit(X, y)
+    found = search(nus=grid["nu"], gammas=grid["gamma"], **costs).fit(X, y)
+    assert_allclose(found.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"], atol=2e-3)

@@ -5,36 +5,44 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
-from widemargin.machines.training import Fit
+from widemargin.dual.problem import Status
+from widemargin.training.job import Fit
 
-_REMEDIES = {
-    "max_iter": "Solver terminated early (max_iter={max_iter}). Raise max_iter, or scale the features with "
-    "StandardScaler. With warm_start=True, another fit goes on from here.",
-    "max_time": "Solver terminated early (max_time={max_time}). Raise max_time, or scale the features with "
-    "StandardScaler. With warm_start=True, another fit goes on from here.",
-    "stalled": "The solver stalled: float64 can't resolve this problem to tol={tol}. Scale the features "
+_GO_ON = "or scale the features with StandardScaler. With warm_start=True, another fit goes on from here."
+_CAUSES = {
+    Status.MAX_ITER: "Solver terminated early (max_iter={max_iter}). Raise max_iter, " + _GO_ON,
+    Status.MAX_TIME: "Solver terminated early (max_time={max_time}). Raise max_time, " + _GO_ON,
+    Status.STALLED: "The solver stalled: float64 can't resolve this problem to tol={tol}. Scale the features "
     "with StandardScaler, lower C or gamma, or raise tol.",
-}
-_COLLAPSES = {
-    "nu_svc": "the classes overlap by more than nu={nu} allows, so the boundary follows noise. Raise nu.",
-    "one_class": "the rows surround the origin of the feature space, so no boundary parts them from it and "
-    "the scores are noise. Use the 'rbf' kernel, or features that are not centred.",
+    Status.NO_PROGRESS: "The solver stalled: the problem is so ill-conditioned that the KKT violation "
+    "stopped falling. Lower C, scale the features with StandardScaler, or raise tol.",
 }
 
 
 def warn_about(fit: Fit, estimator: Any) -> None:
-    certificate = fit.certificate
     if fit.found_indefinite:
         message = (
             "The kernel is not positive semi-definite, so the problem is not convex and the fit is only a "
             "stationary point. Check its sign, or add a constant to its diagonal."
         )
         warnings.warn(message, UserWarning, stacklevel=4)
-    if fit.collapsed:
-        cause = _COLLAPSES[estimator._kind].format(nu=estimator.nu)
-        message = f"The margin has collapsed (rho={fit.found.min():.2g}): {cause}"
+    if fit.is_overconfident:
+        message = "max_time ran out before the probabilities were cross-validated, so they are too sure."
+        warnings.warn(f"{message} Raise max_time.", ConvergenceWarning, stacklevel=4)
+    if fit.has_collapsed:
+        cause = estimator._formulation_type.collapse.format(nu=estimator.nu)
+        message = f"The margin has collapsed (rho={fit.parameters.min():.2g}): {cause}"
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
-    elif certificate.status in _REMEDIES:
-        message = _REMEDIES[certificate.status].format(**vars(estimator))
-        message += f" The model is usable, with a KKT violation of {certificate.kkt_violation:.2g}."
+    elif fit.status in _CAUSES:
+        message = f"{_CAUSES[fit.status].format(**vars(estimator))} {_standing(fit, estimator.shape_fit_[0])}"
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
+def _standing(fit: Fit, count: int) -> str:
+    if fit.sample_size:
+        sample = f"a random sample of {fit.sample_size:,} of the {count:,} rows"
+        return f"The model is the optimum for {sample}." if fit.is_usable else f"Even {sample} wasn't solved."
+    violation = f"a KKT violation of {fit.certificate.kkt_violation:.2g}"
+    if fit.is_usable:
+        return f"The model is usable, with {violation}."
+    return f"The model may be far from the optimum, with {violation}."

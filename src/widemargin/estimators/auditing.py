@@ -7,16 +7,15 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from widemargin.dual.problem import Floats, Indices
 from widemargin.estimators import inputs
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import row_count, to_dense
 from widemargin.kernels.summaries import variance
-from widemargin.machines.audit.conditions import examine
-from widemargin.machines.audit.evidence import gather_evidence
-from widemargin.machines.audit.report import Audit
-from widemargin.machines.machine import Kind, Machine
-from widemargin.machines.model import Model
-from widemargin.solvers.problem import Floats, Indices
+from widemargin.model.audit.conditions import Kind, Machine, examine
+from widemargin.model.audit.evidence import gather_evidence
+from widemargin.model.audit.report import Audit
+from widemargin.model.model import Model
 
 
 def audit(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Audit:
@@ -66,15 +65,10 @@ def audit(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Audit
     cost = machine.C / weights.sum() if machine.reduction == "mean" else machine.C
     bounds = np.where(factors > 0, cost, 0.0) * factors
 
-    stated = model.coef_ if model.kernel == "linear" else None
-    if stated is not None:
-        stated = sparse.csr_array(stated) if sparse.issparse(X) else _dense(stated)
     found = getattr(model, "epsilon_" if machine.kind == "nu_svr" else "rho_", None)
     founds = [None] * len(model.intercept_) if found is None else np.ravel(found).tolist()
     data = X, targets, weights, bounds
-    evidence = gather_evidence(
-        machine, _model(model, machine, X), *data, stated, getattr(model, "n_jobs", None)
-    )
+    evidence = gather_evidence(machine, _model(model, machine, X), *data, getattr(model, "n_jobs", None))
     return Audit.of_parts([examine(machine, *pair) for pair in zip(evidence, founds, strict=True)], count)
 
 
@@ -132,4 +126,13 @@ def _model(model: Any, machine: Machine, X: Any) -> Model:
             )
     in_pairs = machine.is_classifier and len(model.classes_) > 2 and machine.multi_class == "ovo"
     class_sizes = np.asarray(model.n_support_, np.int64) if in_pairs else None
-    return Model(kernel, support, vectors, _dense(model.dual_coef_), _dense(model.intercept_), class_sizes)
+    w = (
+        None
+        if kernel.name != "linear"
+        else sparse.csr_array(model.coef_)
+        if sparse.issparse(X)
+        else _dense(model.coef_)
+    )
+    return Model(
+        kernel, support, vectors, _dense(model.dual_coef_), _dense(model.intercept_), class_sizes, w=w
+    )

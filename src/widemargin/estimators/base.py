@@ -1,7 +1,6 @@
 """What the five estimators share: the steps of a fit, and the attributes that it leaves."""
 
 import math
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, ClassVar
@@ -13,26 +12,30 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import assert_all_finite
 
+from widemargin.dual.problem import Floats
 from widemargin.estimators import inputs
 from widemargin.estimators.advice import warn_about
-from widemargin.estimators.lazy import computed, training_rows
+from widemargin.estimators.lazy import computed, training_data
 from widemargin.estimators.parameters import check_parameters
 from widemargin.estimators.progress import progress_bar
+from widemargin.formulations.formulation import Formulation
+from widemargin.formulations.unique_rows import UniqueRows, without_weightless
 from widemargin.kernels.kernel import Kernel
-from widemargin.kernels.layout import row_count
-from widemargin.machines.certificate import Certificate
-from widemargin.machines.machine import Kind, Machine
-from widemargin.machines.model import Model
-from widemargin.machines.sample import Sample, can_merge, without_weightless
-from widemargin.machines.training import Fit, train
-from widemargin.solvers.control import UNLIMITED, Control
-from widemargin.solvers.problem import Floats
+from widemargin.model.certificate import Certificate
+from widemargin.model.model import Model
+from widemargin.runtime.interrupts import now
+from widemargin.solvers.backend import Backend
+from widemargin.solvers.settings import UNLIMITED, Settings
+from widemargin.solvers.solution import method_names
+from widemargin.training.job import Fit, Job
+from widemargin.training.pipeline import train
+from widemargin.training.time_limit import train_in_time
 
 
 class KernelMachine(BaseEstimator):
     """The parameters and attributes of all the estimators are listed in docs/api.md."""
 
-    _kind: ClassVar[Kind]
+    _formulation_type: ClassVar[type[Formulation]]
     _model: Model
     certificate_: Certificate
 
@@ -65,48 +68,49 @@ class KernelMachine(BaseEstimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
         with self._all_or_nothing(), ExitStack() as held:
             check_parameters(self)
-            control = self._control()
-            X, y, sample_weight = training_rows(self, X, held), computed(y), computed(sample_weight)
-            count = row_count(X)
-            weights = inputs.sample_weights(sample_weight, count)
-            targets, class_weights = self._targets(y, count, weights)
+            settings = self._settings()
+            data, y, sample_weight = training_data(self, X, held), computed(y), computed(sample_weight)
+            weights = inputs.sample_weights(sample_weight, data.shape[0])
+            targets, class_weights = self._targets(y, data.shape[0], weights)
             kernel = self._kernel_shape()
-            sample = Sample.of(X, targets, weights, can_merge(kernel, count))
+            rows = UniqueRows.of(data, kernel, targets, weights)
             if weights is not None and not kernel.is_supplied:
-                X = without_weightless(X, weights)
-            kernel = self._kernel(kernel, X, sample)
-            earlier = vars(self).get("_model") if self.warm_start else None
-            with progress_bar(f"Fitting {type(self).__name__}", bool(self.verbose)) as control.on_progress:
-                fit = self._train(kernel, X, sample, control, class_weights, earlier)
-        self.shape_fit_ = X.shape if hasattr(X, "shape") else (count,)
-        self._adopt(fit, sample)
+                data = without_weightless(data, weights)
+            problem = (
+                self._formulation(),
+                self._kernel(kernel, data, rows),
+                data,
+                rows,
+                settings,
+                class_weights,
+            )
+            earlier = (vars(self).get("_unfinished") or vars(self).get("_model")) if self.warm_start else None
+            with progress_bar(f"Fitting {type(self).__name__}", bool(self.verbose)) as on_progress:
+                job = Job(
+                    *problem, self._calibration_seed(), earlier, vars(self).get("checkpoint"), on_progress
+                )
+                fit = (
+                    train(job) if settings.deadline == math.inf else train_in_time(job, float(self.max_time))
+                )
+        self.shape_fit_ = data.shape
+        self._adopt(fit, rows)
         warn_about(fit, self)
 
-    def _train(
-        self,
-        kernel: Kernel,
-        X: Any,
-        sample: Sample,
-        control: Control,
-        class_weights: Floats | None,
-        earlier: Model | None,
-    ) -> Fit:
-        return train(self._machine(), kernel, X, sample, control, class_weights, earlier)
+    def _calibration_seed(self) -> int | None:
+        return None
 
-    def _control(self) -> Control:
-        return Control(
+    def _settings(self) -> Settings:
+        return Settings(
             tol=float(self.tol),
             max_steps=UNLIMITED if self.max_iter < 0 else min(int(self.max_iter), UNLIMITED),
-            deadline=math.inf if self.max_time is None else time.monotonic() + float(self.max_time),
+            deadline=math.inf if self.max_time is None else now() + float(self.max_time),
             cache_bytes=int(min(float(self.cache_size), 2**30) * 2**20),
             shrinking=bool(self.shrinking),
             n_jobs=self.n_jobs,
-            checkpoint=vars(self).get("checkpoint"),
         )
 
-    def _machine(self) -> Machine:
-        settings = vars(self)
-        return Machine(self._kind, **{name: settings[name] for name in Machine._fields if name in settings})
+    def _formulation(self) -> Formulation:
+        return self._formulation_type.with_parameters(vars(self))
 
     def _training_rows(self, X: Any) -> Any:
         if callable(self.kernel):
@@ -132,21 +136,24 @@ class KernelMachine(BaseEstimator):
     def _kernel_shape(self) -> Kernel:
         return Kernel("callable", function=self.kernel) if callable(self.kernel) else Kernel(self.kernel)
 
-    def _kernel(self, shape: Kernel, X: Any, sample: Sample) -> Kernel:
+    def _kernel(self, shape: Kernel, data: Backend, rows: UniqueRows) -> Kernel:
         if shape.is_supplied or shape.name == "linear":
             return shape
         if self.sigma is not None:
             gamma = 1 / (2 * float(self.sigma) ** 2)
         elif isinstance(self.gamma, str):
-            gamma = sample.scale_gamma(X) if self.gamma == "scale" else 1 / X.shape[1]
+            gamma = rows.scale_gamma(data) if self.gamma == "scale" else 1 / data.shape[1]
         else:
             gamma = float(self.gamma)
         return Kernel(shape.name, gamma, int(self.degree), float(self.coef0))
 
-    def _adopt(self, fit: Fit, sample: Sample) -> None:
+    def _adopt(self, fit: Fit, rows: UniqueRows) -> None:
         self.n_iter_: Any = int(fit.steps[0])
         self.n_support_ = np.array([len(fit.model.support)], np.int32)
-        self.kernel_evaluations_ = fit.evaluations
+        self.kernel_evaluations_, self.solvers_ = fit.evaluations, method_names(fit.methods)
+        self.__dict__.pop("_unfinished", None)
+        if fit.unfinished is not None and self.warm_start:
+            self._unfinished = fit.unfinished
         self._expose(fit.model, fit.certificate)
 
     def _expose(self, model: Model, certificate: Certificate) -> None:

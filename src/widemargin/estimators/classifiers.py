@@ -1,27 +1,23 @@
 """SVC and NuSVC."""
 
-import warnings
 from collections.abc import Callable
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
+from widemargin.dual.problem import Floats
 from widemargin.estimators import inputs
 from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.lazy import computed, lazy_on_dask
-from widemargin.kernels.kernel import Kernel
-from widemargin.machines.calibration import Calibration
-from widemargin.machines.model import Model
-from widemargin.machines.sample import Sample
-from widemargin.machines.sigmoids import Sigmoids
-from widemargin.machines.training import Fit, train
-from widemargin.solvers.control import Control
-from widemargin.solvers.problem import Floats
-from widemargin.solvers.solver import solver_for
+from widemargin.formulations.c_svc import CSvc
+from widemargin.formulations.nu_svc import NuSvc
+from widemargin.formulations.unique_rows import UniqueRows
+from widemargin.model.sigmoids import Sigmoids
+from widemargin.training.job import Fit
 
 
 def _require_probability(estimator: "Classifier") -> bool:
@@ -50,28 +46,11 @@ class Classifier(ClassifierMixin, KernelMachine):
         )
         return numbers, None if self.class_weight is None else self.class_weight_
 
-    def _train(
-        self,
-        kernel: Kernel,
-        X: Any,
-        sample: Sample,
-        control: Control,
-        class_weights: Floats | None,
-        earlier: Model | None,
-    ) -> Fit:
-        arguments = self._machine(), kernel, X, sample, control, class_weights, earlier
+    def _calibration_seed(self) -> int | None:
         if not self._gives_probabilities():
-            self._set_sigmoids(None)
-            return train(*arguments)
-        seed, solver = self.random_state, solver_for(X, kernel, sample.rows, control)
-        seed = seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed or 0
-        calibration = Calibration(solver, sample, int(seed))
-        fit = train(*arguments, solver, calibration.add)
-        self._set_sigmoids(calibration.sigmoids)
-        if calibration.timed_out:
-            message = "max_time ran out before the probabilities were cross-validated, so they are too sure."
-            warnings.warn(f"{message} Raise max_time.", ConvergenceWarning, stacklevel=4)
-        return fit
+            return None
+        seed = self.random_state
+        return int(seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed or 0)
 
     def _gives_probabilities(self) -> bool:
         return not isinstance(self.probability, str) and bool(self.probability)
@@ -93,10 +72,11 @@ class Classifier(ClassifierMixin, KernelMachine):
         """With two classes, scikit-learn's `probB_` belongs to LIBSVM's score, which has the other sign."""
         return -1 if len(self.classes_) == 2 else 1
 
-    def _adopt(self, fit: Fit, sample: Sample) -> None:
-        super()._adopt(fit, sample)
+    def _adopt(self, fit: Fit, rows: UniqueRows) -> None:
+        super()._adopt(fit, rows)
+        self._set_sigmoids(fit.sigmoids)
         self.n_iter_ = np.minimum(fit.steps, 2**31 - 1).astype(np.int32)
-        classes = sample.targets[sample.owners[fit.model.support]]
+        classes = rows.targets[rows.owners[fit.model.support]]
         self.n_support_ = np.bincount(classes, minlength=len(self.classes_)).astype(np.int32)
 
     @lazy_on_dask
@@ -182,7 +162,7 @@ class SVC(Classifier):
     (array([1, 2], dtype=int32), 'optimal')
     """
 
-    _kind = "c_svc"
+    _formulation_type = CSvc
 
     def __init__(
         self,
@@ -234,7 +214,7 @@ class NuSVC(Classifier):
     1.0
     """
 
-    _kind = "nu_svc"
+    _formulation_type = NuSvc
 
     def __init__(
         self,
@@ -264,6 +244,6 @@ class NuSVC(Classifier):
     ) -> None:
         self._remember(locals())
 
-    def _adopt(self, fit: Fit, sample: Sample) -> None:
-        super()._adopt(fit, sample)
-        self.rho_ = float(fit.found[0]) if len(fit.found) == 1 else fit.found.copy()
+    def _adopt(self, fit: Fit, rows: UniqueRows) -> None:
+        super()._adopt(fit, rows)
+        self.rho_ = float(fit.parameters[0]) if len(fit.parameters) == 1 else fit.parameters.copy()

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array, column_or_1d
+from sklearn import config_context, get_config
+from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from widemargin.solvers.problem import Floats, Indices
+from widemargin.dual.problem import Floats, Indices
 
 MOST_FEATURES = 2**31 - 1
 
@@ -31,11 +32,16 @@ def _is_finite(array: Any) -> bool:
         return math.isfinite(array.sum())
 
 
+def _aligned(X: Any) -> Any:
+    X = np.ascontiguousarray(X, np.float64)
+    return X if X.flags.aligned else X.copy()
+
+
 def features(estimator: Any, X: Any, reset: bool, check_finite: bool = True) -> Any:
     """X as a C-contiguous float64 array or a canonical float64 CSR array. The input is never changed."""
     is_sparse = sparse.issparse(X) and X.ndim == 2
     if is_sparse or _is_plain(X, 2):
-        X = canonical(X) if is_sparse else np.require(X, np.float64, ["C", "A"])
+        X = canonical(X) if is_sparse else _aligned(X)
         expected = "feature_names_in_" not in vars(estimator) and (
             reset or X.shape[1] == estimator.n_features_in_
         )
@@ -44,7 +50,11 @@ def features(estimator: Any, X: Any, reset: bool, check_finite: bool = True) -> 
                 estimator.n_features_in_ = X.shape[1]
             return X
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
-    return canonical(X) if sparse.issparse(X) else np.require(X, np.float64, ["C", "A", "E"])
+    X = canonical(X) if sparse.issparse(X) else _aligned(X)
+    if check_finite and get_config()["assume_finite"]:  # the kernels would take a NaN for a large distance
+        with config_context(assume_finite=False):
+            assert_all_finite(X, input_name="X")
+    return X
 
 
 def canonical(X: Any) -> Any:
@@ -98,7 +108,8 @@ def column(estimator: Any, y: Any, count: int) -> Any:
         y = column_or_1d(y, warn=True)
         if y.dtype.kind == "O":
             _refuse_missing(y)
-        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        with config_context(assume_finite=False):
+            y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
     if len(y) != count:
         raise ValueError(f"X and y have inconsistent numbers of samples: X has {count}, but y has {len(y)}.")
     return y

@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from widemargin.backends.cpu.backend import CpuBackend
 from widemargin.estimators import inputs
+from widemargin.solvers.backend import Backend
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -19,29 +21,24 @@ def is_dask(X: Any) -> bool:
     return type(X).__module__.startswith("dask")
 
 
-def is_spread(rows: Any) -> bool:
-    """Whether these `training_rows` lie on a cluster."""
-    return type(rows).__module__.startswith("widemargin.cluster")
-
-
 def computed(values: Any) -> Any:
     return values.compute() if is_dask(values) else values
 
 
-def training_rows(estimator: Any, X: Any, held: ExitStack) -> Any:
-    """The rows for a fit. With Dask's input and a client, they stay on the workers while `held` is open."""
+def training_data(estimator: Any, X: Any, held: ExitStack) -> Backend:
+    """The back end for a fit. With a client, Dask's rows stay on the workers while `held` is open."""
     client = _current_client() if is_dask(X) else None
     if client is None:
-        return estimator._training_rows(computed(X))
+        return CpuBackend(estimator._training_rows(computed(X)), estimator.kernel == "precomputed")
     if estimator._kernel_shape().is_supplied:
         raise ValueError(
             "A cluster can't train with a precomputed or a callable kernel. Use a built-in kernel, or pass "
             "X.compute() to train on this machine."
         )
-    from widemargin.cluster.solver import spread
+    from widemargin.backends.dask.backend import on_cluster
 
     estimator._training_rows(_example(X))  # notes the features' number and names
-    return held.enter_context(spread(client, X, _as_matrix, estimator.n_jobs))
+    return held.enter_context(on_cluster(client, X, _as_matrix, estimator.n_jobs))
 
 
 def _current_client() -> Any:
@@ -82,7 +79,7 @@ def _lazily(estimator: Any, name: str, X: Any) -> Any:
     import dask
     import dask.array as da
 
-    from widemargin.cluster.loading import row_chunks
+    from widemargin.backends.dask.loading import row_chunks
 
     estimator._fitted_model()
     nothing = getattr(estimator, name)(_example(X))[:0]

@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
+from widemargin.dual.problem import Floats, Indices
 from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.lazy import lazy_on_dask
-from widemargin.machines.sample import Sample
-from widemargin.machines.training import Fit
-from widemargin.solvers.problem import Floats, Indices
+from widemargin.formulations.one_class import OneClass
+from widemargin.formulations.unique_rows import UniqueRows
+from widemargin.training.job import Fit
 
 
 class OneClassSVM(OutlierMixin, KernelMachine):
@@ -33,7 +34,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
     array([ 1, -1])
     """
 
-    _kind = "one_class"
+    _formulation_type = OneClass
 
     def __init__(
         self,
@@ -65,9 +66,9 @@ class OneClassSVM(OutlierMixin, KernelMachine):
     def _targets(self, y: Any, count: int, weights: Floats | None) -> tuple[Any, Floats | None]:
         return np.zeros(count), None
 
-    def _adopt(self, fit: Fit, sample: Sample) -> None:
-        super()._adopt(fit, sample)
-        self.rho_, self.offset_ = float(fit.found[0]), -self.intercept_
+    def _adopt(self, fit: Fit, rows: UniqueRows) -> None:
+        super()._adopt(fit, rows)
+        self.rho_, self.offset_ = float(fit.parameters[0]), -self.intercept_
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> Floats:

@@ -96,8 +96,11 @@ RULES: dict[str, Rule] = {
 
 
 def check_parameters(estimator: Any) -> None:
+    own: Any = next(kind for kind in type(estimator).__mro__ if kind.__module__.startswith("widemargin"))
+    defaults = own.__init__.__kwdefaults__ or {}
     for name, value in vars(estimator).items():
-        if name in RULES and not RULES[name][0](value):
+        # A default needs no test, and testing them all would take a tenth of a tiny fit.
+        if name in RULES and value is not defaults.get(name, ...) and not RULES[name][0](value):
             raise InvalidParameterError(
                 f"The {name!r} parameter of {type(estimator).__name__} must be {RULES[name][1]}. "
                 f"Got {value!r} instead."

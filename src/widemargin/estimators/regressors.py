@@ -1,17 +1,18 @@
 """SVR and NuSVR."""
 
-import math
 from collections.abc import Callable
 from os import PathLike
 from typing import Any, Self
 
 from sklearn.base import RegressorMixin
 
+from widemargin.dual.problem import Floats
 from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.lazy import computed, lazy_on_dask
-from widemargin.machines.sample import Sample
-from widemargin.machines.training import Fit
-from widemargin.solvers.problem import Floats
+from widemargin.formulations.epsilon_svr import EpsilonSvr
+from widemargin.formulations.nu_svr import NuSvr
+from widemargin.formulations.unique_rows import UniqueRows
+from widemargin.training.job import Fit
 
 
 class Regressor(RegressorMixin, KernelMachine):
@@ -63,7 +64,7 @@ class SVR(Regressor):
     array([[1.5]])
     """
 
-    _kind = "epsilon_svr"
+    _formulation_type = EpsilonSvr
 
     def __init__(
         self,
@@ -109,7 +110,7 @@ class NuSVR(Regressor):
     0.5
     """
 
-    _kind = "nu_svr"
+    _formulation_type = NuSvr
 
     def __init__(
         self,
@@ -135,13 +136,6 @@ class NuSVR(Regressor):
     ) -> None:
         self._remember(locals())
 
-    def _targets(self, y: Any, count: int, weights: Floats | None) -> tuple[Any, Floats | None]:
-        if math.inf == self.C:
-            raise ValueError(
-                "NuSVR needs a finite C, since it prices the tube's width at C. For a hard tube, use SVR."
-            )
-        return super()._targets(y, count, weights)
-
-    def _adopt(self, fit: Fit, sample: Sample) -> None:
-        super()._adopt(fit, sample)
-        self.epsilon_ = float(fit.found[0])
+    def _adopt(self, fit: Fit, rows: UniqueRows) -> None:
+        super()._adopt(fit, rows)
+        self.epsilon_ = float(fit.parameters[0])

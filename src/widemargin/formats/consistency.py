@@ -9,7 +9,7 @@ from sklearn.base import is_classifier, is_outlier_detector
 
 from widemargin.formats.libsvm_model import DENSITY_MARKS
 from widemargin.kernels.kernel import NAMES
-from widemargin.machines.model import Model
+from widemargin.model.model import Model
 
 
 def require(condition: object, part: str) -> None:
@@ -51,12 +51,17 @@ def check_estimator(estimator: Any, model: Model) -> None:
         require(_is_array(model.vectors, (count, width)), "support vectors")
 
     classes = len(estimator.classes_) if is_classifier(estimator) else 0
-    lines = machines = classes if classes > 2 else 1
+    coef_rows = machines = classes if classes > 2 else 1
     if model.class_sizes is not None:
-        sizes, lines, machines = model.class_sizes, classes - 1, classes * (classes - 1) // 2
+        sizes, coef_rows, machines = model.class_sizes, classes - 1, classes * (classes - 1) // 2
         require(classes > 2 and _is_array(sizes, (classes,), np.int64), "class sizes")
         require(sizes.min() >= 0 and sum(sizes.tolist()) == count, "class sizes")
-    require(_is_array(model.coefficients, (lines, count)), "coefficients")
+    require(_is_array(model.coefficients, (coef_rows, count)), "coefficients")
+    if sparse.issparse(model.w):
+        require(model.w.shape == (machines, width) and _is_array(model.w.data, (model.w.nnz,)), "w")
+    else:
+        require(model.w is None or _is_array(model.w, (machines, width)), "w")
+    require(model.w is None or kernel.name == "linear", "w")
     require(_is_array(model.biases, (machines,)), "biases")
     if is_classifier(estimator):
         require(

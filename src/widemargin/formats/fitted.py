@@ -3,9 +3,9 @@
 from typing import Any
 
 import widemargin
-from widemargin.machines.certificate import Certificate
-from widemargin.machines.model import Model
-from widemargin.machines.sigmoids import Sigmoids
+from widemargin.model.certificate import Certificate
+from widemargin.model.model import Model
+from widemargin.model.sigmoids import Sigmoids
 from widemargin.preprocessing.columns import Preprocessing
 from widemargin.preprocessing.model import TableModel
 

@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from widemargin.dual.problem import Floats, Indices
 from widemargin.formats.libsvm_model import KERNEL_TYPES, LibsvmModel
+from widemargin.formulations.classifier import class_pairs, pair_numbers
 from widemargin.kernels.kernel import Kernel
-from widemargin.machines.model import Model, pair_numbers
-from widemargin.machines.sigmoids import Sigmoids
-from widemargin.machines.voting import tally
-from widemargin.solvers.problem import Floats, Indices
+from widemargin.kernels.layout import to_dense
+from widemargin.model.model import Model
+from widemargin.model.sigmoids import Sigmoids
+from widemargin.model.voting import tally
 
 _DENSE_SHARE = 0.35
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class ImportedModel(Model):
     """A model with what LIBSVM's file says and the estimators have no place for."""
 
@@ -49,6 +51,27 @@ def serial_rows(numbers: Any) -> csr_array:
     """The vectors of a precomputed kernel, each of which is `0:serial_number`."""
     count = len(numbers)
     return csr_array((numbers * 1.0, np.zeros(count, np.int32), np.arange(count + 1)), shape=(count, 1))
+
+
+def as_expansion(model: Model, class_sizes: Any) -> tuple[Model, Any]:
+    """A model that scores alike by Σ coefficient · k(vector, row), which is all that LIBSVM can do.
+
+    Where that sum would lose a linear model's w in rounding, each w itself becomes a support vector.
+    """
+    if model.w is None or not len(model.support) or (len(model.biases) > 1 and model.class_sizes is None):
+        return model, class_sizes
+    starts, positions, values = model.weights
+    lengths = np.ravel(to_dense(abs(model.vectors).max(axis=1)))
+    sizes = csr_array((np.abs(values), positions, starts), shape=(len(model.biases), len(lengths))) @ lengths
+    if 2.0**-53 * sizes.max() * lengths.max() < 1e-6:
+        return model, class_sizes
+    count, classes = len(model.biases), 2 if class_sizes is None else len(class_sizes)
+    first, second = class_pairs(classes).T
+    coefficients = np.zeros((classes - 1, count))
+    coefficients[second - 1, np.arange(count)] = 1
+    class_sizes = None if class_sizes is None else np.bincount(first, minlength=classes)
+    parts = {"support": np.arange(count), "vectors": model.w, "coefficients": coefficients}
+    return replace(model, **parts, class_sizes=class_sizes if classes > 2 else None), class_sizes
 
 
 def to_libsvm(

@@ -7,12 +7,19 @@ import numpy as np
 from scipy.sparse import csr_array
 
 import widemargin
+from widemargin.dual.problem import Floats, Indices
 from widemargin.formats.fitted import install, sigmoids_of, unpack
-from widemargin.formats.libsvm_conversion import as_matrix, from_libsvm, reordered, serial_rows, to_libsvm
+from widemargin.formats.libsvm_conversion import (
+    as_expansion,
+    as_matrix,
+    from_libsvm,
+    reordered,
+    serial_rows,
+    to_libsvm,
+)
 from widemargin.formats.libsvm_model import LARGEST_INTEGER, read_model, write_model
 from widemargin.preprocessing.columns import NumberColumn, Preprocessing
 from widemargin.runtime.atomic import PathLike
-from widemargin.solvers.problem import Floats, Indices
 
 _ESTIMATORS = {
     "c_svc": "SVC",
@@ -30,7 +37,9 @@ def save_libsvm(model: Any, path: PathLike) -> None:
     What the format can't hold, such as text labels or scaling, raises a `ValueError` that says so.
     """
     estimator, preprocessing = unpack(model, "LIBSVM's format")
-    fitted = estimator._model
+    fitted, sizes = as_expansion(
+        estimator._model, getattr(estimator, "n_support_", None) if hasattr(estimator, "classes_") else None
+    )
     if fitted.kernel.name == "laplacian":
         raise _refusal("the Laplacian kernel")
     if fitted.kernel.name == "precomputed":
@@ -38,8 +47,7 @@ def save_libsvm(model: Any, path: PathLike) -> None:
     else:
         vectors = _indexed(fitted.vectors, _feature_indices(preprocessing, estimator.n_features_in_))
     labels = _labels(estimator) if hasattr(estimator, "classes_") else None
-    sizes = None if labels is None else estimator.n_support_
-    kind = getattr(estimator, "_plain", estimator)._kind
+    kind = getattr(estimator, "_plain", estimator)._formulation_type.name
     result = to_libsvm(kind, fitted, vectors, labels, sizes, sigmoids_of(estimator))
 
     order = (

@@ -1,6 +1,5 @@
 """`save` and `load`. Released files must keep loading: docs/model-files.md fixes what they hold."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,12 @@ from widemargin.formats.libsvm_conversion import ImportedModel
 from widemargin.formats.preprocessing_record import preprocessing_record, read_preprocessing
 from widemargin.formats.values import decode_fields, encode_fields
 from widemargin.kernels.kernel import Kernel
-from widemargin.machines.certificate import STATUS_NAMES, Certificate
-from widemargin.machines.model import Model
+from widemargin.model.certificate import STATUS_NAMES, Certificate, Parts
+from widemargin.model.model import Model
 from widemargin.preprocessing.model import TableModel
 from widemargin.runtime.atomic import PathLike
 
-_MODEL_FIELDS = ("support", "vectors", "coefficients", "biases", "class_sizes", "allowance")
+_MODEL_FIELDS = ("support", "vectors", "coefficients", "biases", "class_sizes", "allowance", "w")
 _IMPORTED_FIELDS = ("tie_order", "laplace_scale", "density_marks")
 # These attributes follow from the model and its certificate.
 _DERIVED = {
@@ -116,10 +115,10 @@ def _estimator(record: dict[str, Any]) -> Any:
 
 def _certificate_record(certificate: Certificate) -> dict[str, Any]:
     """The whole, then its parts."""
-    lines = certificate, *certificate.parts
+    rows = certificate, *certificate.parts
     return {
-        "status": np.array([line.status for line in lines], np.bytes_),
-        "numbers": np.array([(line.primal, line.dual, line.kkt_violation) for line in lines]),
+        "status": np.array([row.status for row in rows], np.bytes_),
+        "numbers": np.array([(row.primal, row.dual, row.kkt_violation) for row in rows]),
     }
 
 
@@ -131,5 +130,7 @@ def _certificate(record: dict[str, Any]) -> Certificate:
         or numbers.dtype != float
     ):
         raise ValueError("its certificate is malformed")
-    whole, *parts = map(Certificate, statuses, *numbers.T.tolist())
-    return replace(whole, parts=tuple(parts))
+    parts = Parts(
+        np.array([STATUS_NAMES.index(name) for name in statuses[1:]], np.int64), numbers[1:].T.copy()
+    )
+    return Certificate(statuses[0], *numbers[0].tolist(), parts=parts)  # type: ignore[misc]

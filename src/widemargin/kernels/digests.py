@@ -1,6 +1,4 @@
-"""Digests that stand for rows where the rows themselves are elsewhere, or gone."""
-
-from functools import singledispatch
+"""A checksum for each row. Checkpoint files depend on its values, so they must not change."""
 
 import numpy as np
 
@@ -10,7 +8,6 @@ from widemargin.kernels.sweep import Array
 from widemargin.runtime.compiling import compiled, internal
 
 
-@singledispatch
 def row_digests(X: Matrix) -> Array:
     """Two whole numbers of 53 bits for each row, as floats. They don't depend on how the row is stored."""
     digests = np.empty((X.shape[0], 2))

@@ -8,7 +8,7 @@ from widemargin.kernels.gram import arranged
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import is_dense, row_count, to_dense
 from widemargin.kernels.rounding import Rounding, round_rows
-from widemargin.kernels.sweep import Array, Rows, Weights
+from widemargin.kernels.sweep import Array, PackedRows, Weights
 from widemargin.kernels.tiles import CallableTiles, CompiledTiles
 
 MOST_IN_FLOAT64 = 700  # vectors of a model that is too small to bother with float32
@@ -22,7 +22,7 @@ class Expansion:
     is_parallel = True
 
     def sums(self, X: Any) -> Array:
-        """A line for each sum, a column for each row of X."""
+        """A row for each sum, a column for each row of X."""
         raise NotImplementedError
 
     def cells(self, X: Any) -> float:
@@ -120,7 +120,7 @@ class _Compiled(Expansion):
             if rounding.formula.pairwise == self.formula.pairwise:
                 return
 
-    def _tiles(self, rows: Rows) -> CompiledTiles:
+    def _tiles(self, rows: PackedRows) -> CompiledTiles:
         return CompiledTiles(self.formula, rows, self.vectors, self.layout.sparse_width)
 
     def cells(self, X: Any) -> float:

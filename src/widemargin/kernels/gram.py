@@ -7,55 +7,22 @@ import numpy as np
 
 from widemargin.kernels import sweep
 from widemargin.kernels.kernel import Kernel
-from widemargin.kernels.layout import Layout, is_dense, medians, row_count
+from widemargin.kernels.layout import ColumnLayout, row_count
 from widemargin.kernels.rounding import Rounding, round_rows
-from widemargin.kernels.sweep import Array, Rows
+from widemargin.kernels.sweep import Array, PackedRows
 from widemargin.kernels.tiles import CallableTiles, CompiledTiles, Tiles
 from widemargin.runtime.threads import parallel_map
 
 _WORTH_STORING = 3.0  # cycles for a value
 _BAND = 64  # rows computed at a time, up to the diagonal
-_SAMPLED = 64  # rows that decide a centre
 _SAFE_IN_FLOAT32 = 1e-8, 1e12  # for the largest kernel value
 
 
-def arranged(kernel: Kernel, X: Any) -> tuple[Layout, Rows]:
-    layout = Layout.choose(kernel, X)
+def arranged(kernel: Kernel, X: Any) -> tuple[ColumnLayout, PackedRows]:
+    layout = ColumnLayout.choose(kernel, X)
     rows = layout.arrange(X)
     guarded = layout.guarded(kernel, rows)
     return guarded, rows if guarded is layout else guarded.arrange(X)
-
-
-def linear_centre(X: Any) -> Array:
-    """A point near the rows, 0 in every column that is mostly 0. Subtracting it keeps rows sparse."""
-    if is_dense(X):
-        return _offsets(X) if 0 < len(X) <= _SAMPLED else medians(X)
-    centre, sample = np.zeros(X.shape[1]), X[:: (X.shape[0] - 1) // _SAMPLED + 1] if X.shape[0] else X
-    columns, counts = np.unique(sample.indices, return_counts=True)
-    if len(crowded := columns[counts > sample.shape[0] / 2]):
-        centre[crowded] = _offsets(sample[:, crowded].toarray())
-    return centre
-
-
-def _offsets(dense: Array) -> Array:
-    """The medians of the columns that are far from 0 for their spread, other than indicators; else 0.
-
-    Shifting no more spares a sparse matrix its copy, and gives a tiny fit the same result in any storage.
-    """
-    ordered, quarter = np.sort(dense, axis=0), len(dense) // 4
-    middle = ordered[len(dense) // 2]
-    is_far = np.abs(middle) > 4 * (ordered[-1 - quarter] - ordered[quarter])
-    return np.where(is_far & (np.abs(middle) != 1), middle, 0.0)
-
-
-def centred(X: Any, centre: Array) -> Any:
-    if is_dense(X):
-        return X - centre
-    if not centre.any():
-        return X
-    columns, count = np.flatnonzero(centre), X.shape[0]
-    parts = np.tile(centre[columns], count), np.tile(columns, count), np.arange(count + 1) * len(columns)
-    return X - type(X)(parts, shape=X.shape)
 
 
 class Gram:

@@ -8,7 +8,7 @@ from widemargin.runtime.threads import parallel_map
 
 MOST_INSPECTED = 200  # rows of a callable kernel, or of any test for definiteness
 _FLOAT32_SLACK = 1e-6  # matrices are often computed in float32
-_LINES_AT_ONCE = 1024
+_ROWS_AT_ONCE = 1024
 
 
 def require_symmetric(matrix: Array, threads: int = 1) -> None:
@@ -18,11 +18,11 @@ def require_symmetric(matrix: Array, threads: int = 1) -> None:
 
     def share(begin: int) -> Array:
         difference = np.zeros(size)
-        _add_asymmetry(matrix, probe, begin, min(begin + _LINES_AT_ONCE, size), difference)
+        _add_asymmetry(matrix, probe, begin, min(begin + _ROWS_AT_ONCE, size), difference)
         return difference
 
     with np.errstate(invalid="ignore"):
-        asymmetry = np.abs(sum(parallel_map(share, range(0, size, _LINES_AT_ONCE), threads))).max()
+        asymmetry = np.abs(sum(parallel_map(share, range(0, size, _ROWS_AT_ONCE), threads))).max()
     if not np.isfinite(asymmetry):
         raise ValueError("The kernel matrix contains NaN or infinity.")
     scale = max(np.abs(matrix.diagonal()).max(), np.abs(matrix[0, :size]).max())
@@ -36,10 +36,10 @@ def require_symmetric(matrix: Array, threads: int = 1) -> None:
 @compiled(reorder=True)
 def _add_asymmetry(matrix: Array, probe: Array, begin: int, end: int, difference: Array) -> None:
     for row in range(begin, end):
-        line, weight, total = matrix[row], probe[row], 0.0
+        values, weight, total = matrix[row], probe[row], 0.0
         for column in range(len(probe)):
-            total += line[column] * probe[column]
-            difference[column] -= line[column] * weight
+            total += values[column] * probe[column]
+            difference[column] -= values[column] * weight
         difference[row] += total
 
 
@@ -55,3 +55,7 @@ def is_indefinite(matrix: Array) -> bool:
     except np.linalg.LinAlgError:
         return True
     return False
+
+
+def evenly_spaced(rows: Array, most: int) -> Array:
+    return rows if len(rows) <= most else rows[np.arange(most) * len(rows) // most]

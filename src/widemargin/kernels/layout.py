@@ -1,5 +1,6 @@
 """How rows are stored for the tiles: which columns are dense, which sparse, and about what centre."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from widemargin.kernels import sweep
 from widemargin.kernels.kernel import Kernel
-from widemargin.kernels.sweep import Array, Rows
+from widemargin.kernels.sweep import Array, PackedRows
 
 Matrix = Any  # a C-contiguous float64 array, or a float64 CSR matrix with sorted, unique indices
 
@@ -16,8 +17,6 @@ _SAMPLE = 127  # rows that decide the layout
 _DENSE_SHARE = 0.35  # a column with more entries than this is faster dense
 _FEWEST_SAVED = 12  # columns that the sparse part must save to pay for itself
 _SMALL = 50_000  # cells, below which deciding costs more than it gains
-_CANCELS = 1e3  # a kernel exponent that one sparse entry must stay under, or its column goes dense
-_MOST_CANCELLING = 256
 
 
 def is_dense(X: Matrix) -> bool:
@@ -41,9 +40,10 @@ def frozen(array: Array) -> Array:
     return view
 
 
-def dense_rows(dense: Array) -> Rows:
-    nothing = frozen(np.zeros(len(dense), dense.dtype))
-    return Rows(frozen(dense), frozen(np.zeros(len(dense) + 1, np.int64)), NO_COLUMNS, nothing[:0], nothing)
+def dense_rows(dense: Array) -> PackedRows:
+    starts, norms = np.zeros(len(dense) + 1, np.int64), np.zeros(len(dense), dense.dtype)
+    starts.flags.writeable = norms.flags.writeable = False
+    return PackedRows(frozen(dense), starts, NO_COLUMNS, norms[:0], norms)
 
 
 NO_COLUMNS = frozen(np.zeros(0, np.int32))
@@ -66,14 +66,14 @@ def _sample(X: Matrix) -> Matrix:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnLayout:
     pairwise: int
     width: int
     dense_columns: Array | None = None  # None if all are
     background: Array | None = None  # what the sparse part leaves out of each column, if not 0
 
     @classmethod
-    def choose(cls, kernel: Kernel, X: Matrix) -> "Layout":
+    def choose(cls, kernel: Kernel, X: Matrix) -> "ColumnLayout":
         """The fastest layout for rows like these. One-hot columns go sparse even when standardised."""
         pairwise, (count, width) = kernel.formula.pairwise, X.shape
         if width <= _FEWEST_SAVED or max(count, 50) * width <= _SMALL:
@@ -91,23 +91,26 @@ class Layout:
             return cls(pairwise, width)
         return cls(pairwise, width, columns[crowded], background)
 
-    def guarded(self, kernel: Kernel, rows: Rows) -> "Layout":
-        """This layout, or one with dense columns for values so large that norms would cancel."""
+    def guarded(self, kernel: Kernel, rows: PackedRows) -> "ColumnLayout":
+        """This layout, or one with dense columns for values so large that norms would cancel.
+
+        The tile is right either way, but such values in the sparse part rule out float32.
+        """
         if self.dense_columns is None or not kernel.is_radial:
             return self
-        large = rows.columns[kernel.gamma * self._norm_terms(rows.values) > _CANCELS]
+        large = rows.columns[kernel.gamma * self._norm_terms(rows.values) > sweep.CANCELLATION]
         if not len(large):
             return self
         large = np.unique(large)
-        if len(large) > _MOST_CANCELLING and len(rows.norms) * len(large) > 16 * len(rows.values) + 2**24:
+        if len(rows.norms) * len(large) > 16 * len(rows.values) + 2**24:  # too much memory
             return self
-        return Layout(self.pairwise, self.width, np.union1d(self.dense_columns, large), self.background)
+        return ColumnLayout(self.pairwise, self.width, np.union1d(self.dense_columns, large), self.background)
 
     @property
     def sparse_width(self) -> int:
         return 0 if self.dense_columns is None else self.width
 
-    def arrange(self, X: Matrix) -> Rows:
+    def arrange(self, X: Matrix) -> PackedRows:
         """The rows in float64. Dense columns keep their values, since differences need no centre."""
         if not is_dense(X) and self.densifies:
             X = X.toarray()
@@ -129,7 +132,9 @@ class Layout:
             dense[np.repeat(np.arange(X.shape[0]), np.diff(before)), places[moved] - 1] = X.data[moved]
             starts, columns, values = X.indptr - before, X.indices[places == 0], X.data[places == 0]
         norms = row_sums(starts, self._norm_terms(values))
-        return Rows(*map(frozen, (dense, starts.astype(np.int64), columns.astype(np.int32), values, norms)))
+        return PackedRows(
+            *map(frozen, (dense, starts.astype(np.int64), columns.astype(np.int32), values, norms))
+        )
 
     def _norm_terms(self, values: Array) -> Array:
         return np.abs(values) if self.pairwise == sweep.ABSOLUTE else values * values
@@ -148,3 +153,12 @@ class Layout:
         places = np.zeros(self.width, np.int32)
         places[self.dense_columns] = np.arange(1, len(self.dense_columns) + 1)
         return places
+
+
+def stacked(parts: Sequence[Matrix]) -> Matrix:
+    """One below the other, and sparse if any is."""
+    if all(map(is_dense, parts)):
+        return np.concatenate(parts)
+    from scipy import sparse  # which a command that reads dense rows is spared
+
+    return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")

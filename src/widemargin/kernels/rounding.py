@@ -7,7 +7,7 @@ import numpy as np
 from widemargin.kernels import sweep
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import frozen, medians
-from widemargin.kernels.sweep import Array, Rows
+from widemargin.kernels.sweep import Array, PackedRows
 from widemargin.runtime.compiling import compiled
 
 _EXPAND_FROM = 24  # dense columns, from which one product beats a difference and a product
@@ -22,7 +22,7 @@ class Rounding:
     centre: Array
     scale: float
 
-    def apply(self, rows: Rows) -> tuple[Rows, float]:
+    def apply(self, rows: PackedRows) -> tuple[PackedRows, float]:
         """The rounded rows, and the largest squared norm of their dense part."""
         dense, norms = np.empty(rows.dense.shape, np.float32), np.empty(len(rows.norms))
         _centre_and_round(rows.dense, self.centre, self.scale, dense, norms)
@@ -31,10 +31,12 @@ class Rounding:
         norms = sparse_norms + norms if self.formula.pairwise == sweep.EXPANDED else sparse_norms
         values = (rows.values * self.scale).clip(-_FARTHEST, _FARTHEST).astype(np.float32)
         norms = np.minimum(norms, 1e38).astype(np.float32)
-        return Rows(frozen(dense), rows.starts, rows.columns, frozen(values), frozen(norms)), largest
+        return PackedRows(frozen(dense), rows.starts, rows.columns, frozen(values), frozen(norms)), largest
 
 
-def round_rows(kernel: Kernel, rows: Rows, expand: bool = True) -> tuple[Rounding, Rows, float] | None:
+def round_rows(
+    kernel: Kernel, rows: PackedRows, expand: bool = True
+) -> tuple[Rounding, PackedRows, float] | None:
     """The rows in float32 with their roughness, a kernel value's relative error in roundoffs; or None."""
     formula, width = kernel.formula, rows.dense.shape[1]
     scale = abs(formula.factor) ** (1 if formula.pairwise == sweep.ABSOLUTE else 0.5)

@@ -1,13 +1,8 @@
-"""Passes over the data that come before a fit: equal rows, and the variance behind gamma="scale".
-
-Rows that lie on a cluster register their own way to make each pass.
-"""
-
-from functools import singledispatch
+"""Passes over the data that come before a fit: duplicates, an order for the rows, and the variance."""
 
 import numpy as np
 
-from widemargin.kernels.layout import NO_COLUMNS, Matrix, frozen, is_dense
+from widemargin.kernels.layout import NO_COLUMNS, Matrix, frozen, is_dense, row_sums
 from widemargin.kernels.sweep import Array
 from widemargin.runtime.compiling import compiled
 from widemargin.runtime.vectors import item
@@ -27,16 +22,15 @@ def columns_of(X: Matrix) -> Array:
     return NO_COLUMNS if is_dense(X) else frozen(X.indices.astype(np.int32, copy=False))
 
 
-@singledispatch
-def first_twins(X: Matrix, rows: Array, tags: Array) -> Array:
+def first_duplicates(X: Matrix, rows: Array, tags: Array) -> Array:
     """For each of `rows`, the place among them of the first with the same values and the same tag."""
-    table, twins = np.full(2 << len(rows).bit_length(), -1), np.empty(len(rows), np.int64)
-    _find_twins(*entries_of(X), columns_of(X), rows, tags + 0.0, _MIXERS, table, twins)
-    return twins
+    table, firsts = np.full(2 << len(rows).bit_length(), -1), np.empty(len(rows), np.int64)
+    _find_duplicates(*entries_of(X), columns_of(X), rows, tags + 0.0, _MIXERS, table, firsts)
+    return firsts
 
 
 @compiled
-def _find_twins(
+def _find_duplicates(
     values: Array,
     starts: Array,
     columns: Array,
@@ -73,7 +67,20 @@ def _find_twins(
         out[place] = table[slot]
 
 
-@singledispatch
+def projections(X: Matrix, seed: int = 0) -> Array:
+    """Each row's place along an arbitrary direction: an order that doesn't depend on the rows' own."""
+    if is_dense(X):
+        return np.einsum("ij,j->i", X, erratic(np.arange(X.shape[1]), seed))
+    is_wide = X.shape[1] > X.nnz
+    along = erratic(X.indices, seed) if is_wide else erratic(np.arange(X.shape[1]), seed)[X.indices]
+    return row_sums(X.indptr, X.data * along)
+
+
+def erratic(places: Array, seed: int) -> Array:
+    """Numbers with no simple relations. Seeding a generator would take as long as a small fit."""
+    return np.sin((places + 1.0) ** 1.5 * (1 + seed / 1024 % 4099))
+
+
 def variance(X: Matrix, rows: Array, weights: Array) -> float:
     """The variance of all the cells of these rows, each row counted by its weight."""
     return float(_variance(*entries_of(X), X.shape[1], rows, weights))

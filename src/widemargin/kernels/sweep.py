@@ -35,6 +35,9 @@ EXPONENTIAL, POWER, TANH = range(3)
 
 GROUP = 6  # right rows whose sums stay in registers
 CHUNK = 8 * GROUP  # right rows whose tile stays in the first cache
+# Distances over sparse columns come from norms and products. Their rounding is this many times float64's,
+# or less, as long as the norms are no more than this many times the distance or the kernel's width.
+CANCELLATION = 1e3
 
 
 class Formula(NamedTuple):
@@ -45,7 +48,7 @@ class Formula(NamedTuple):
     degree: int = 1
 
 
-class Rows(NamedTuple):
+class PackedRows(NamedTuple):
     """Rows in two parts. Pairwise quantities are sums over columns, so the parts' shares simply add."""
 
     dense: Array  # for LOOKUP, the right rows hold the kernel values
@@ -105,7 +108,7 @@ _magnitudes = _dense_share(internal(lambda total, x, z: total + magnitude(x - z)
 
 
 @internal
-def _pack(left: Rows, scratch: Scratch) -> None:
+def _pack(left: PackedRows, scratch: Scratch) -> None:
     panel, sparse_panel, slots, tile, members, _ = scratch
     step, width = lanes(panel), left.dense.shape[1]
     whole = width - width % SQUARE
@@ -128,7 +131,7 @@ def _pack(left: Rows, scratch: Scratch) -> None:
 
 
 @internal
-def _add_sparse_share(pairwise: int, right: Rows, chunk: Array, scratch: Scratch) -> None:
+def _add_sparse_share(pairwise: int, right: PackedRows, chunk: Array, scratch: Scratch) -> None:
     _, starts, columns, values, norms = right
     _, panel, slots, tile, _, _ = scratch
     step = lanes(tile)
@@ -153,6 +156,23 @@ def _add_sparse_share(pairwise: int, right: Rows, chunk: Array, scratch: Scratch
             else:
                 total = total + dense
         store(tile, j * step, total)
+
+
+@internal
+def _distance(is_squared: bool, left: PackedRows, i: int, right: PackedRows, j: int) -> float:
+    """From differences alone, which is slow but can't cancel."""
+    total = 0.0
+    for column in range(left.dense.shape[1]):
+        difference = left.dense[i, column] - right.dense[j, column]
+        total += difference * difference if is_squared else abs(difference)
+    one, one_end, other, other_end = left.starts[i], left.starts[i + 1], right.starts[j], right.starts[j + 1]
+    while one < one_end or other < other_end:
+        takes_one = other == other_end or (one < one_end and left.columns[one] <= right.columns[other])
+        takes_other = one == one_end or (other < other_end and right.columns[other] <= left.columns[one])
+        difference = (left.values[one] if takes_one else 0.0) - (right.values[other] if takes_other else 0.0)
+        total += difference * difference if is_squared else abs(difference)
+        one, other = one + takes_one, other + takes_other
+    return total
 
 
 @internal
@@ -185,20 +205,22 @@ def _look_up(
     weights: Weights,
     sums: Array,
     block: Array,
-    begin: int,
-    end: int,
+    segment: Array,
 ) -> None:
-    """`sweep` for stored values. They come from main memory, so each line is read in one go."""
-    places = range(np.uint64(begin), np.uint64(min(end, len(left_rows))))
+    """`sweep` for stored values. They come from main memory, so each kernel row is read in one go."""
+    end = segment[1]
+    places = range(np.uint64(segment[0]), np.uint64(min(end, len(left_rows))))
     for j in range(len(block)):
-        line, out = values[right_rows[j]], block[j]
+        row, out = values[right_rows[j]], block[j]
         for i in places:
-            out[i] = item(line, left_rows[i])
+            out[i] = item(row, left_rows[i])
         for i in range(len(left_rows), end):
             out[i] = 0
     for output in range(len(sums)):
-        total, stop = sums[output], weights.starts[output + 1]
-        for entry in range(weights.starts[output], stop, 2):  # two lines keep more reads in flight
+        total, stop = sums[output], weights.starts[output + 1] - (len(right_rows) - segment[3])
+        for entry in range(
+            weights.starts[output] + segment[2], stop, 2
+        ):  # two rows keep more reads in flight
             partner = min(entry + 1, stop - 1)
             one, other = (
                 values[right_rows[weights.positions[entry]]],
@@ -212,71 +234,81 @@ def _look_up(
 @compiled
 def sweep(
     formula: Formula,
-    left: Rows,
+    left: PackedRows,
     left_rows: Array,
-    right: Rows,
+    right: PackedRows,
     right_rows: Array,
     weights: Weights,
     sums: Array,
     block: Array,
-    begin: int,
-    end: int,
+    segments: Array,
     scratch: Scratch,
 ) -> None:
-    """Evaluate the kernel between `left_rows[begin:end]` and all `right_rows`.
+    """For each (a, b, c, d) in `segments`, evaluate K between `left_rows[a:b]` and `right_rows[c:d]`.
 
     With K[j, i] the value for right row j and left row i: if `block` has rows, K goes there; otherwise
-    weights @ K is added to `sums`. The block has room for whole vectors of left rows.
+    weights @ K is added to `sums`. The block has room for whole vectors of left rows. Only a single sum,
+    with a weight for every right row, can take a part of those rows.
     """
     panel, tile, members, cursors = scratch.panel, scratch.tile, scratch.members, scratch.cursors
     step, pairwise = lanes(tile), formula.pairwise
-    if pairwise == LOOKUP:
-        _look_up(right.dense, left_rows, right_rows, weights, sums, block, begin, end)
-        return
-    for first in range(begin, end, step):
-        for lane in range(step):
-            members[lane] = left_rows[min(first + lane, len(left_rows) - 1)]
-        _pack(left, scratch)
-        for output in range(len(sums)):
-            cursors[output] = weights.starts[output]
-
-        for passed in range(0, len(right_rows), CHUNK):
-            chunk = right_rows[passed : passed + CHUNK]
-            if pairwise == SQUARED:
-                _squares(panel, right.dense, chunk, tile)
-            elif pairwise == ABSOLUTE:
-                _magnitudes(panel, right.dense, chunk, tile)
-            else:
-                _products(panel, right.dense, chunk, tile)
-            if pairwise == EXPANDED or len(scratch.slots):
-                _add_sparse_share(pairwise, right, chunk, scratch)
-
-            if len(block):
-                stride = block.shape[1]
-                _apply_map(formula, tile, len(chunk), block, passed * stride + first, stride)
-                continue
-            _apply_map(formula, tile, len(chunk), tile, np.intp(0), step)
-            for output in range(len(sums)):
-                entry, stop = item(cursors, output), item(weights.starts, output + 1)
-                total = filled(tile, 0)
-                while entry < stop and item(weights.positions, entry) < passed + CHUNK:
-                    value = load(tile, (item(weights.positions, entry) - passed) * step)
-                    total = multiply_add(value, item(weights.values, entry), total)
-                    entry += 1
-                if entry == item(cursors, output):
-                    continue
-                cursors[output] = entry
-                if first + step <= len(left_rows):
-                    add_to_float64(sums, output * sums.shape[1] + first, total)
-                else:
-                    store(tile, (CHUNK + 1) * step, total)
-                    for lane in range(len(left_rows) - first):
-                        sums[output, first + lane] += tile[CHUNK + 1, lane]
-
-        if len(scratch.slots):
+    for number in range(len(segments)):
+        if pairwise == LOOKUP:
+            _look_up(right.dense, left_rows, right_rows, weights, sums, block, segments[number])
+            continue
+        end, right_begin, right_end = segments[number, 1], segments[number, 2], segments[number, 3]
+        for first in range(segments[number, 0], end, step):
             for lane in range(step):
-                for entry in range(left.starts[members[lane]], left.starts[members[lane] + 1]):
-                    scratch.slots[left.columns[entry]] = 0
+                members[lane] = left_rows[min(first + lane, min(end, len(left_rows)) - 1)]
+            _pack(left, scratch)
+            for output in range(len(sums)):
+                cursors[output] = weights.starts[output] + right_begin
+
+            for passed in range(right_begin, right_end, CHUNK):
+                chunk = right_rows[passed : min(passed + CHUNK, right_end)]
+                if pairwise == SQUARED:
+                    _squares(panel, right.dense, chunk, tile)
+                elif pairwise == ABSOLUTE:
+                    _magnitudes(panel, right.dense, chunk, tile)
+                else:
+                    _products(panel, right.dense, chunk, tile)
+                if pairwise == EXPANDED or len(scratch.slots):
+                    _add_sparse_share(pairwise, right, chunk, scratch)
+                if len(scratch.slots) and (pairwise == SQUARED) | (pairwise == ABSOLUTE):
+                    for j in range(len(chunk)):
+                        norm = right.norms[chunk[j]]
+                        for lane in range(step if -formula.factor * norm > CANCELLATION else 0):
+                            if not tile[j, lane] * CANCELLATION > norm:
+                                tile[j, lane] = _distance(
+                                    pairwise == SQUARED, left, members[lane], right, chunk[j]
+                                )
+
+                if len(block):
+                    stride = block.shape[1]
+                    _apply_map(formula, tile, len(chunk), block, passed * stride + first, stride)
+                    continue
+                _apply_map(formula, tile, len(chunk), tile, np.intp(0), step)
+                for output in range(len(sums)):
+                    entry, stop = item(cursors, output), item(weights.starts, output + 1)
+                    total = filled(tile, 0)
+                    while entry < stop and item(weights.positions, entry) < passed + len(chunk):
+                        value = load(tile, (item(weights.positions, entry) - passed) * step)
+                        total = multiply_add(value, item(weights.values, entry), total)
+                        entry += 1
+                    if entry == item(cursors, output):
+                        continue
+                    cursors[output] = entry
+                    if first + step <= end:
+                        add_to_float64(sums, output * sums.shape[1] + first, total)
+                    else:
+                        store(tile, (CHUNK + 1) * step, total)
+                        for lane in range(end - first):
+                            sums[output, first + lane] += tile[CHUNK + 1, lane]
+
+            if len(scratch.slots):
+                for lane in range(step):
+                    for entry in range(left.starts[members[lane]], left.starts[members[lane] + 1]):
+                        scratch.slots[left.columns[entry]] = 0
 
 
 NO_SUMS = np.zeros((0, 0))

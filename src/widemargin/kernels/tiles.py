@@ -10,7 +10,18 @@ import numpy as np
 
 from widemargin.kernels import sweep as compiled_tile
 from widemargin.kernels.layout import dense_rows, to_dense
-from widemargin.kernels.sweep import CHUNK, NO_SUMS, NO_WEIGHTS, Array, Formula, Rows, Scratch, Weights, sweep
+from widemargin.kernels.sweep import (
+    CHUNK,
+    NO_SUMS,
+    NO_WEIGHTS,
+    Array,
+    Formula,
+    PackedRows,
+    Scratch,
+    Weights,
+    sweep,
+)
+from widemargin.runtime.interrupts import check_interrupts
 from widemargin.runtime.threads import parallel_map
 from widemargin.runtime.vectors import MOST_LANES, aligned_zeros, padded
 
@@ -32,36 +43,46 @@ class Tiles(ABC):
 
     dtype: Any = np.float64
     cost: float  # of one value, in cycles
-    spare_lines = 0  # worth computing unasked, to be spared packing the left rows again
+    spare_rows = 0  # worth computing unasked, to be spared packing the left rows again
     is_stored = False  # whether values are read rather than computed
 
     def block(self, left_rows: Array, right_rows: Array, threads: int = 1, out: Array | None = None) -> Array:
-        """K[j, i] for right row j and left row i. Each line is padded to whole vectors with finite values."""
+        """K[j, i] for right row j and left row i. Each row is padded to whole vectors with finite values."""
         if out is None:
             out = np.empty((len(right_rows), padded(len(left_rows))), self.dtype)
         if out.size:
-            self._spread(left_rows, right_rows, NO_WEIGHTS, NO_SUMS, out, threads)
+            self.evaluate(left_rows, right_rows, NO_WEIGHTS, NO_SUMS, out, threads)
         return out
 
     def sums(self, left_rows: Array, right_rows: Array, weights: Weights, threads: int = 1) -> Array:
-        """weights @ K in float64: a line for each sum, a column for each left row."""
+        """weights @ K in float64: a row for each sum, a column for each left row."""
         sums = np.zeros((len(weights.starts) - 1, len(left_rows)))
         if len(right_rows):
-            self._spread(left_rows, right_rows, weights, sums, np.empty((0, 0), self.dtype), threads)
+            self.evaluate(left_rows, right_rows, weights, sums, np.empty((0, 0), self.dtype), threads)
         return sums
 
     def product(self, left_rows: Array, right_rows: Array, coefficients: Array, threads: int = 1) -> Array:
         """Σ_j coefficients[j] · K[j, i] for each left row i."""
         return self.sums(left_rows, right_rows, single_sum(coefficients), threads)[0]
 
+    def products(
+        self, left_rows: Array, right_rows: Array, coefficients: Array, segments: Array, threads: int = 1
+    ) -> Array:
+        """For each (a, b, c, d) in `segments`, the `product` of left rows a to b with right rows c to d."""
+        out = np.zeros(len(left_rows))
+        for a, b, c, d in segments[segments[:, 0] < segments[:, 1]].tolist():
+            out[a:b] = self.product(left_rows[a:b], right_rows[c:d], coefficients[c:d], threads)
+        return out
+
     @abstractmethod
-    def _spread(
+    def evaluate(
         self, left_rows: Array, right_rows: Array, weights: Weights, sums: Array, block: Array, threads: int
-    ) -> None: ...
+    ) -> None:
+        """Fill `block` if it has rows, and otherwise add to `sums`."""
 
 
 class CompiledTiles(Tiles):
-    def __init__(self, formula: Formula, left: Rows, right: Rows, sparse_width: int = 0) -> None:
+    def __init__(self, formula: Formula, left: PackedRows, right: PackedRows, sparse_width: int = 0) -> None:
         self.formula, self.left, self.right, self.sparse_width = formula, left, right, sparse_width
         self.dtype = right.dense.dtype
         self._width = 0 if formula.pairwise == compiled_tile.LOOKUP else right.dense.shape[1]
@@ -71,42 +92,40 @@ class CompiledTiles(Tiles):
         entries = len(right.values) / max(1, len(right.norms))
         self.cost = (0.3 + self._width / 32 + entries / 12) * (1 if self.dtype == np.float32 else 2.3)
         if self._slots > _SLOTS_IN_CACHE:
-            self.spare_lines = 700
+            self.spare_rows = 700
         if formula.pairwise == compiled_tile.LOOKUP:
             self.cost, self.is_stored = 1.5, True
 
     @classmethod
     def stored(cls, values: Array) -> "CompiledTiles":
-        """Values that are known already, with a line for each right row."""
+        """Values that are known already, with a row for each right row."""
         rows = dense_rows(values)
         return cls(Formula(compiled_tile.LOOKUP, compiled_tile.POWER), rows, rows)
 
-    def against(self, right: Rows) -> "CompiledTiles":
+    def against(self, right: PackedRows) -> "CompiledTiles":
         """The same left rows against others, which are arranged and rounded alike."""
         tiles = copy.copy(self)
         tiles.right = right
         return tiles
 
-    def new_scratch(self, outputs: int = 1) -> Scratch:
-        step = MOST_LANES * 4 // self.dtype.itemsize
-        return Scratch(
-            aligned_zeros(self._width * step, self.dtype),
-            aligned_zeros((self._slots + 1) * step, self.dtype),
-            np.zeros(self.sparse_width, np.int64),
-            aligned_zeros((CHUNK + 2) * step, self.dtype).reshape(-1, step),
-            np.zeros(step, np.int64),
-            np.zeros(outputs, np.int64),
-        )
-
-    def _own_scratch(self, outputs: int) -> Scratch:
-        """This thread's, kept between sweeps. It must never be stored: its holder could change threads."""
+    def scratch(self, outputs: int = 1) -> Scratch:
+        """This thread's, for the call in hand. It must never be stored: its holder could change threads."""
         kept, needs = _local.__dict__, (self._width, self._slots, self.sparse_width, outputs)
         known, scratch = kept.get(self.dtype, ((-1, -1, -1, -1), None))
         if known[2] != needs[2] or known[0] < needs[0] or known[1] < needs[1] or known[3] < needs[3]:
-            kept[self.dtype] = needs, (scratch := self.new_scratch(outputs))
+            step = MOST_LANES * 4 // self.dtype.itemsize
+            scratch = Scratch(
+                aligned_zeros(self._width * step, self.dtype),
+                aligned_zeros((self._slots + 1) * step, self.dtype),
+                np.zeros(self.sparse_width, np.int64),
+                aligned_zeros((CHUNK + 2) * step, self.dtype).reshape(-1, step),
+                np.zeros(step, np.int64),
+                np.zeros(outputs, np.int64),
+            )
+            kept[self.dtype] = needs, scratch
         return scratch
 
-    def _spread(
+    def evaluate(
         self, left_rows: Array, right_rows: Array, weights: Weights, sums: Array, block: Array, threads: int
     ) -> None:
         count = len(left_rows)
@@ -114,20 +133,35 @@ class CompiledTiles(Tiles):
         work = count * (len(right_rows) + 8) * self.cost
         operands = self.formula, self.left, left_rows, self.right, right_rows, weights, sums, block
         if work < 2 * WORTH_A_THREAD:
-            sweep(*operands, 0, end, self._own_scratch(len(sums)))
+            sweep(*operands, np.array([[0, end, 0, len(right_rows)]]), self.scratch(len(sums)))
             return
         threads = min(threads, int(work / WORTH_A_THREAD))
         pieces = threads * max(min(4, int(work / threads / 4e6)), 1 + int(work / threads / _BETWEEN_SIGNALS))
         size = padded(-(-count // pieces))
-        parallel_map(
-            lambda begin: sweep(*operands, begin, min(begin + size, end), self._own_scratch(len(sums))),
-            range(0, count, size),
-            threads,
-        )
+        segments = np.array([[[at, min(at + size, end), 0, len(right_rows)]] for at in range(0, count, size)])
+        parallel_map(lambda piece: sweep(*operands, piece, self.scratch(len(sums))), list(segments), threads)
+
+    def products(
+        self, left_rows: Array, right_rows: Array, coefficients: Array, segments: Array, threads: int = 1
+    ) -> Array:
+        """Many small products stay in compiled code. Large ones are each shared among the threads."""
+        pieces = [segments]
+        if len(left_rows) * len(right_rows) * self.cost > 2 * WORTH_A_THREAD:
+            works = (segments[:, 1] - segments[:, 0] + 8) * (segments[:, 3] - segments[:, 2] + 8) * self.cost
+            if works.max() > min(_BETWEEN_SIGNALS, works.sum() / threads / 4):
+                return super().products(left_rows, right_rows, coefficients, segments, threads)
+            piece = max(WORTH_A_THREAD, min(_BETWEEN_SIGNALS, works.sum() / threads / 4))
+            pieces = np.array_split(segments, 1 + int(works.sum() / piece))
+        sums, no_block = np.zeros((1, len(left_rows))), np.empty((0, 0), self.dtype)
+        operands = self.formula, self.left, left_rows, self.right, right_rows, single_sum(coefficients), sums
+        parallel_map(lambda piece: sweep(*operands, no_block, piece, self.scratch(1)), pieces, threads)
+        return sums[0]
 
 
 def take(items: Any, rows: Array) -> Any:
     """Some rows of an array, a sparse matrix, a data frame or a list."""
+    if type(items) is np.ndarray:
+        return items.take(rows, axis=0)
     if hasattr(items, "iloc"):
         return items.iloc[rows]
     return items[rows] if hasattr(items, "shape") else [items[row] for row in rows]
@@ -141,11 +175,12 @@ class CallableTiles(Tiles):
     def __init__(self, function: Callable[[Any, Any], Any], left: Any, right: Any) -> None:
         self.function, self.left, self.right = function, left, right
 
-    def _spread(
+    def evaluate(
         self, left_rows: Array, right_rows: Array, weights: Weights, sums: Array, block: Array, threads: int
     ) -> None:
         right, size = take(self.right, right_rows), padded(1 + _CALLABLE_VALUES // len(right_rows))
         for begin in range(0, len(left_rows), size):
+            check_interrupts()
             rows = left_rows[begin : begin + size]
             values = self.function(take(self.left, rows), right)
             values = np.asarray(to_dense(values), np.float64)

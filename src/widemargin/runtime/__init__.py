@@ -1,1 +1,1 @@
-"""Compiling, vector instructions, threads and atomic writes. Knows nothing about SVMs."""
+"""Compiling, vector instructions, threads, interrupts and atomic writes. Knows nothing about SVMs."""

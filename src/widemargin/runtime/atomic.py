@@ -4,7 +4,7 @@ import errno
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
@@ -37,6 +37,16 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def refuse_unwritable(path: PathLike) -> None:
+    """Raise the `OSError` that writing would, but for a full disk, which may have room later."""
+    try:
+        with suppress(InterruptedError), atomic_path(path):
+            raise InterruptedError  # so that nothing is replaced
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
 
 
 def refuse_overwriting(output: PathLike, *inputs: PathLike) -> None:

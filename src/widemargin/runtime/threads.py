@@ -2,12 +2,14 @@
 
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
+
+from widemargin.runtime.interrupts import cancelled_when, check_interrupts
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -46,10 +48,13 @@ def _blas() -> Any:
 
 
 def _outside_limit() -> int:
-    """joblib and threadpoolctl both state their limit by setting the BLAS thread count."""
+    """threadpoolctl states its limit in the BLAS thread count, and joblib in OMP_NUM_THREADS too."""
     if _shared.blas_is_held:
         return _shared.limit_before_hold
-    return min((library.num_threads for library in _blas().lib_controllers), default=_cores())
+    limits = [library.num_threads for library in _blas().lib_controllers]
+    if (stated := os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()).isdecimal() and int(stated):
+        limits.append(int(stated))
+    return min(limits, default=_cores())
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -65,54 +70,53 @@ def single_threaded_blas() -> Iterator[None]:
 
     Of holds that overlap, only the first counts: threadpoolctl lets no other thread lift its limit.
     """
-    with _shared.lock:
-        limiter = None
-        if not _shared.blas_is_held:
-            _shared.limit_before_hold = _outside_limit()
-            limiter, _shared.blas_is_held = _blas().limit(limits=1), True
-    try:
+    with ExitStack() as hold:
+        with _shared.lock:
+            if is_first := not _shared.blas_is_held:
+                _shared.limit_before_hold, _shared.blas_is_held = _outside_limit(), True
+                hold.callback(setattr, _shared, "blas_is_held", False)
+        if is_first:
+            hold.enter_context(_blas().limit(limits=1))
         yield
-    finally:
-        if limiter is not None:
-            with _shared.lock:
-                limiter.restore_original_limits()
-                _shared.blas_is_held = False
 
 
-def parallel_map(
-    function: Callable[[Item], Result],
-    items: Sequence[Item],
-    threads: int,
-    on_error: Callable[[], None] = lambda: None,
-) -> list[Result]:
+def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
     """Apply `function` to each item, on this thread and up to `threads - 1` others.
 
-    After an error or Ctrl-C no new item starts, and `on_error` can tell those under way to stop.
+    After an error or Ctrl-C no new item starts, and `check_interrupts` ends those under way. The first
+    error is raised once they have all ended.
     """
-    if threads <= 1 or len(items) <= 1:
-        return [function(item) for item in items]
+    if len(items) == 1:
+        check_interrupts()
+        return [function(items[0])]
     results: list[Any] = [None] * len(items)
-    pending = iter(range(len(items)))
+    pending, errors = iter(range(len(items))), list[BaseException]()
 
-    def abandon() -> None:
-        deque(pending, maxlen=0)
-        on_error()
+    def take_items() -> None:
+        for index in pending:
+            check_interrupts()
+            results[index] = function(items[index])
 
-    def drain() -> None:
+    def take_items_until_any_fails() -> None:
         try:
-            for index in pending:
-                results[index] = function(items[index])
-        except BaseException:
-            abandon()
-            raise
+            with cancelled_when(lambda: errors):
+                take_items()
+        except BaseException as error:
+            errors.append(error)
 
-    helpers = [_shared.pool.submit(drain) for _ in range(min(threads, len(items)) - 1)]
+    if threads <= 1:
+        take_items()
+        return results
+    helpers = []
     try:
-        drain()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
-    except BaseException:
-        abandon()
-        raise
+        with suppress(RuntimeError):  # the pool takes no work once the main thread has ended
+            for _ in range(min(threads, len(items)) - 1):
+                helpers.append(_shared.pool.submit(copy_context().run, take_items_until_any_fails))
+        take_items_until_any_fails()
+        wait([helper for helper in helpers if not helper.cancel()])
+    except BaseException as interruption:
+        errors.insert(0, interruption)
+        wait([helper for helper in helpers if not helper.cancel()])
+    if errors:
+        raise errors[0]
     return results

@@ -26,6 +26,7 @@ def _vector_bytes() -> int:
 VECTOR_BYTES = _vector_bytes()
 MOST_LANES = VECTOR_BYTES // 4
 SQUARE = 8  # the side of what `transpose` moves
+SHORT = 8  # the lanes of a short vector
 _INDEX = ir.IntType(32)
 
 
@@ -49,10 +50,10 @@ def aligned_zeros(count: int, dtype: Any) -> Any:
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, lanes: int = 0) -> None:
         self.dtype = dtype
-        self.lanes = VECTOR_BYTES * 8 // dtype.bitwidth
-        super().__init__(f"Vector({dtype})")
+        self.lanes = lanes or VECTOR_BYTES * 8 // dtype.bitwidth
+        super().__init__(f"Vector({dtype}, {self.lanes})")
 
 
 @register_model(Vector)
@@ -84,13 +85,17 @@ def _address(context: Any, builder: Any, array_type: Any, place: Any, kind: Any)
     return builder.bitcast(builder.gep(data, [offset]), kind.as_pointer())
 
 
+def _intrinsic(builder: Any, name: str, result: Any, *values: Any, **options: Any) -> Any:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values, **options)
+
+
+def _suffix(kind: Any) -> str:
+    return f"v{kind.count}f{32 if kind.element == ir.FloatType() else 64}"
+
+
 def _call(builder: Any, name: str, *values: Any) -> Any:
-    kind = values[0].type
-    suffix = f"v{kind.count}f{32 if kind.element == ir.FloatType() else 64}"
-    signature = ir.FunctionType(kind, [kind] * len(values))
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}"), values
-    )
+    return _intrinsic(builder, f"llvm.{name}.{_suffix(values[0].type)}", values[0].type, *values)
 
 
 def _constant(kind: Any, number: Any) -> Any:
@@ -226,21 +231,21 @@ def transpose(_: Any, source: Any, rows: Any, first: Any, column: Any, panel: An
         matrix, row_list, start, left, out = values
         kind = ir.VectorType(context.get_value_type(source.dtype), SQUARE)
         width = builder.extract_value(context.make_array(source)(context, builder, matrix).shape, 1)
-        lines = []
+        square = []
         for k in range(SQUARE):
             place = builder.add(start, start.type(k))
             row = builder.load(_address(context, builder, rows, (row_list, place), start.type))
             offset = builder.add(builder.mul(row, width), left)
-            lines.append(builder.load(_address(context, builder, source, (matrix, offset), kind), align=4))
+            square.append(builder.load(_address(context, builder, source, (matrix, offset), kind), align=4))
         half = SQUARE // 2
         zipped = [k // 2 + k % 2 * SQUARE for k in range(2 * SQUARE)]
         for _ in range(SQUARE.bit_length() - 1):  # interleaving the halves this often transposes
             orders = zipped[:SQUARE], zipped[SQUARE:]
-            lines = [_shuffle(builder, lines[k], lines[k + half], o) for k in range(half) for o in orders]
-        for k, line in enumerate(lines):
+            square = [_shuffle(builder, square[k], square[k + half], o) for k in range(half) for o in orders]
+        for k, vector in enumerate(square):
             offset = builder.mul(builder.add(left, left.type(k)), left.type(Vector(panel.dtype).lanes))
             builder.store(
-                line, _address(context, builder, panel, (out, builder.add(offset, start)), kind), align=4
+                vector, _address(context, builder, panel, (out, builder.add(offset, start)), kind), align=4
             )
 
     return types.none(source, rows, types.intp, types.intp, panel), emit
@@ -284,3 +289,63 @@ def position_of_largest(_: Any, best: Any, where: Any) -> Any:
         return builder.fptosi(position, context.get_value_type(types.intp))
 
     return types.intp(best, where), emit
+
+
+# Short vectors are for products with one row, which is often a dozen entries long. The compiler's own loops
+# spend longer than that on getting in and out, whereas one masked instruction finishes a row of any length.
+
+
+def _first_lanes(builder: Any, count: Any) -> Any:
+    kind = ir.VectorType(_INDEX, SHORT)
+    return builder.icmp_signed(
+        "<", kind(list(range(SHORT))), _spread(builder, builder.trunc(count, _INDEX), kind)
+    )
+
+
+@intrinsic
+def load_short(_: Any, array: Any, offset: Any, count: Any) -> Any:
+    """A short vector of the `count` numbers at a flat offset, and then zeros."""
+    vector = Vector(array.dtype, SHORT)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        kind = context.get_value_type(vector)
+        address, mask = _address(context, builder, array, values[:2], kind), _first_lanes(builder, values[2])
+        return _intrinsic(
+            builder, f"llvm.masked.load.{_suffix(kind)}.p0", kind, address, _INDEX(4), mask, kind(None)
+        )
+
+    return vector(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def store_short(_: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        kind = values[3].type
+        address, mask = _address(context, builder, array, values[:2], kind), _first_lanes(builder, values[2])
+        name = f"llvm.masked.store.{_suffix(kind)}.p0"
+        _intrinsic(builder, name, ir.VoidType(), values[3], address, _INDEX(4), mask)
+
+    return types.none(array, types.intp, types.intp, vector), emit
+
+
+@intrinsic
+def sum_of_lanes(_: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        kind = values[0].type
+        name = f"llvm.vector.reduce.fadd.{_suffix(kind)}"
+        return _intrinsic(
+            builder, name, kind.element, kind.element(0), values[0], fastmath=("reassoc", "nsz")
+        )
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Ask memory for the number at a flat offset, which needn't exist."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = _address(context, builder, array, values, ir.IntType(8))
+        _intrinsic(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INDEX(0), _INDEX(3), _INDEX(1))
+
+    return types.none(array, types.intp), emit

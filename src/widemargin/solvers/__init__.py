@@ -1,1 +1,1 @@
-"""The one dual problem and its solvers. Knows no labels, classes or scikit-learn."""
+"""Solvers of the dual problem. `solver.Solver` is the way in. Knows no labels, classes or scikit-learn."""

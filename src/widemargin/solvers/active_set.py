@@ -1,4 +1,5 @@
-"""Newton steps on the free variables of a block, which end at its exact solution however it is conditioned.
+"""The active-set method (Scheinberg, 2006): Newton steps on the free variables of a working set, which end at
+its exact solution however it is conditioned.
 
 On directions that keep the sums, K acts like H = K + c·(1 where two variables share a sum). The Cholesky
 factor of H over the free set is updated as variables join and leave. Where H is singular the factor gets
@@ -10,9 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.runtime.compiling import compiled, internal
-from widemargin.runtime.vectors import item
-from widemargin.solvers.conditions import (
+from widemargin.dual.conditions import (
     extremes,
     fall_offset,
     middle,
@@ -20,8 +19,10 @@ from widemargin.solvers.conditions import (
     rise_offset,
     rounding_floor,
 )
-from widemargin.solvers.lines import Lines
-from widemargin.solvers.problem import Floats, Indices, Problem
+from widemargin.dual.problem import Floats, Indices, Problem
+from widemargin.runtime.compiling import compiled, internal
+from widemargin.runtime.vectors import item
+from widemargin.solvers.kernel_rows import KernelRows
 
 FINISHED, PAUSED = -1, -2
 
@@ -55,9 +56,9 @@ def _dot(first: Floats, second: Floats, start: int, stop: int) -> float:
 
 
 @internal(reorder=True)
-def add_multiple(total: Floats, multiple: float, line: Floats, start: int, stop: int) -> None:
+def add_multiple(total: Floats, multiple: float, vector: Floats, start: int, stop: int) -> None:
     for k in range(np.uint64(start), np.uint64(stop)):
-        total[k] += multiple * line[k]
+        total[k] += multiple * vector[k]
 
 
 @internal
@@ -69,16 +70,16 @@ def _solve_transposed(factor: Floats, vector: Floats, size: int) -> None:
 
 @internal
 def _join(
-    free: FreeSet, line: Floats, split: int, shift: float, joiner: int, sign: float, eager: bool
+    free: FreeSet, kernel_row: Floats, split: int, shift: float, joiner: int, sign: float, eager: bool
 ) -> None:
     """Free a variable; unless `eager`, only if it is independent of the others."""
     factor, members, signs, counts, work = free
     size, column = counts[_SIZE], work[_CHANGE]
     for k in range(size):
-        column[k] = line[members[k]] + (shift if (members[k] < split) == (joiner < split) else 0.0)
+        column[k] = kernel_row[members[k]] + (shift if (members[k] < split) == (joiner < split) else 0.0)
     _solve_transposed(factor, column, size)
-    own = abs(line[joiner]) + shift
-    pivot = line[joiner] + shift - _dot(column, column, size - size, size)
+    own = abs(kernel_row[joiner]) + shift
+    pivot = kernel_row[joiner] + shift - _dot(column, column, size - size, size)
     if eager or pivot > 1e-10 * own:
         for k in range(size):
             factor[k, size] = column[k]
@@ -88,14 +89,14 @@ def _join(
 
 @internal
 def _leave(free: FreeSet, place: int) -> None:
-    """Drop a column of the factor, and rotate its lines back into a triangle."""
+    """Drop a column of the factor, and rotate its rows back into a triangle."""
     factor, members, signs, counts, _ = free
     size = counts[_SIZE] = counts[_SIZE] - 1
     signs[members[place]] = 0
     for k in range(size + 1):
-        line = factor[k]
+        row = factor[k]
         for column in range(np.uint64(max(place, k - 1)), np.uint64(size)):
-            line[column] = item(line, column + np.uint64(1))
+            row[column] = item(row, column + np.uint64(1))
     for k in range(place, size):
         members[k] = members[k + 1]
         above, below = factor[k], factor[k + 1]
@@ -107,7 +108,7 @@ def _leave(free: FreeSet, place: int) -> None:
 
 
 @internal
-def _newton_step(problem: Problem, beta: Floats, residual: Floats, lines: Lines, free: FreeSet) -> int:
+def _newton_step(problem: Problem, beta: Floats, gradient: Floats, cache: KernelRows, free: FreeSet) -> int:
     """Descend on the free set from its slopes. Return the place of the variable that hit a bound, or −1."""
     factor, members, signs, counts, work = free
     count, size, split = len(beta), counts[_SIZE], problem.split
@@ -141,7 +142,7 @@ def _newton_step(problem: Problem, beta: Floats, residual: Floats, lines: Lines,
     for i in range(count):
         change[i] = 0
     for k in range(size):
-        add_multiple(change, direction[k], lines.values[lines.slots[members[k]]], zero, count)
+        add_multiple(change, direction[k], cache.values[cache.slots[members[k]]], zero, count)
     gain, curvature, reach = _dot(slope, direction, zero, size), 0.0, 0.0
     for k in range(size):
         curvature += direction[k] * change[members[k]]
@@ -158,7 +159,7 @@ def _newton_step(problem: Problem, beta: Floats, residual: Floats, lines: Lines,
         i = members[k]
         low, high = (0.0, problem.upper[i]) if signs[i] > 0 else (problem.lower[i], 0.0)
         beta[i] = moved_within(beta[i], length * direction[k], low, high, max(length * reach, abs(beta[i])))
-    add_multiple(residual, -length, change, zero, count)
+    add_multiple(gradient, -length, change, zero, count)
     return blocker
 
 
@@ -166,8 +167,8 @@ def _newton_step(problem: Problem, beta: Floats, residual: Floats, lines: Lines,
 def active_set(
     problem: Problem,
     beta: Floats,
-    residual: Floats,
-    lines: Lines,
+    gradient: Floats,
+    cache: KernelRows,
     diagonal: Floats,
     goal: float,
     max_steps: int,
@@ -176,8 +177,8 @@ def active_set(
 ) -> tuple[int, int]:
     """Solve in place to a violation of `goal`, or of what rounding allows. Return (steps, ending).
 
-    The ending is FINISHED, PAUSED after `budget` cycles, or a variable whose line it needs. Call it again
-    with the same `free` to go on. Every support vector must have its line.
+    The ending is FINISHED, PAUSED after `budget` cycles, or a variable whose kernel row it needs.
+    Call it again with the same `free` to go on. Every support vector must have its kernel row.
     """
     _, members, signs, counts, work = free
     count, split, epsilon = len(beta), problem.split, problem.epsilon
@@ -195,7 +196,7 @@ def active_set(
             if beta[i] != 0 and problem.lower[i] < beta[i] < problem.upper[i]:
                 _join(
                     free,
-                    lines.values[lines.slots[i]],
+                    cache.values[cache.slots[i]],
                     split,
                     shift,
                     i,
@@ -204,37 +205,37 @@ def active_set(
                 )
             continue
 
-        # Compare each score with its sum's multiplier: slopes for the free, a price for the fixed.
+        # Compare each score with its sum's Lagrange multiplier: the free need a step, and the fixed may join.
         enough = max(goal, rounding_floor(problem, beta, diagonal)) * caution / 2
         steepest, best, joiner, sign = 0.0, enough, -1, 0.0
         for group in range(1 if split == count else 2):
             total, number = 0.0, 0
             for k in range(size):
                 if (members[k] >= split) == group:
-                    total, number = total + residual[members[k]] - epsilon * signs[members[k]], number + 1
-            top, bottom = extremes(problem, beta, residual, group)
+                    total, number = total + gradient[members[k]] - epsilon * signs[members[k]], number + 1
+            top, bottom = extremes(problem, beta, gradient, group)
             bias = total / number if number else middle(top, bottom)
             for k in range(size):
                 if (members[k] >= split) == group:
-                    work[_SLOPE, k] = residual[members[k]] - epsilon * signs[members[k]] - bias
+                    work[_SLOPE, k] = gradient[members[k]] - epsilon * signs[members[k]] - bias
                     steepest = max(steepest, abs(work[_SLOPE, k]))
             for i in range(group * split, count if group else split):
-                rise = residual[i] + rise_offset(beta[i], problem.upper[i], epsilon) - bias
-                fall = bias - residual[i] - fall_offset(beta[i], problem.lower[i], epsilon)
+                rise = gradient[i] + rise_offset(beta[i], problem.upper[i], epsilon) - bias
+                fall = bias - gradient[i] - fall_offset(beta[i], problem.lower[i], epsilon)
                 if signs[i] == 0 and max(rise, fall) > best:
                     best, joiner = max(rise, fall), i
                     sign = 1.0 if beta[i] > 0 or (beta[i] == 0 and rise > fall) else -1.0
 
         if joiner >= 0 and (steepest <= enough or (idle and not blocked)):
-            if lines.slots[joiner] < 0:
+            if cache.slots[joiner] < 0:
                 return steps, joiner
-            _join(free, lines.values[lines.slots[joiner]], split, shift, joiner, sign, size >= 0)
+            _join(free, cache.values[cache.slots[joiner]], split, shift, joiner, sign, size >= 0)
             newest, idle = joiner, 0
             continue
         if steepest <= enough or idle > 8:
             return steps, FINISHED
         before = beta[newest]
-        place = _newton_step(problem, beta, residual, lines, free)
+        place = _newton_step(problem, beta, gradient, cache, free)
         steps, budget, blocked = steps + 1, budget - size * (size + count / 2) - 20 * count, place >= 0
         idle = 0 if blocked else idle + 1
         if blocked:

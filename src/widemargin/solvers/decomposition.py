@@ -1,221 +1,227 @@
-"""The outer loop: choose a block, solve it, apply the change."""
+"""The decomposition method (Osuna, Freund and Girosi, 1997), with shrinking (Joachims, 1999).
+
+Select a working set, solve it with the other variables fixed, update the gradient, and repeat. It steers by
+float32 kernel values. `Strategy` says when to turn to float64, or from SMO to the active-set method.
+"""
 
 import math
-import time
 from collections.abc import Callable
 
 import numpy as np
 
-from widemargin.solvers.block_solver import BlockSolver
-from widemargin.solvers.conditions import CHEAP_RECOMPUTATION, ROUNDOFF, SLIGHT_NOISE, aim, tolerance
-from widemargin.solvers.control import RECORDING_PAUSE, Control
-from widemargin.solvers.ledger import Ledger
-from widemargin.solvers.line_cache import COST_WORTH_CACHING
-from widemargin.solvers.problem import Floats, Problem, Solution, Status, Unbounded
-from widemargin.solvers.view import View, whole_point
-from widemargin.solvers.workspace import LARGEST_BLOCK, Workspace
+from widemargin.dual.conditions import ROUNDOFF, Assessment, assess
+from widemargin.dual.problem import Batch, Floats, Indices, Problem, Status
+from widemargin.dual.recomputing import refresh
+from widemargin.dual.witness import Unbounded
+from widemargin.runtime.interrupts import now
+from widemargin.solvers import plan, precision
+from widemargin.solvers.backend import Backend, KernelOperator, Resources, Subproblem
+from widemargin.solvers.inner import solve_active_set, solve_smo
+from widemargin.solvers.settings import Settings
+from widemargin.solvers.solution import Method, Solution
+from widemargin.solvers.strategy import Strategy
 
-_BLOCK = 1024
-_MOST_FRESH = 512  # violators that join a block
-_FEWEST_FRESH = 96
-_FEWEST_THINNED = 4000
-_SKETCH_VIOLATION = 1.5  # in margins
-_FEWEST_NARROWED = 600
-_NARROWED_SHARE = 0.6  # a view that would keep more isn't worth making
-_NARROWED_REDUCTION = 0.03  # of the violation, after which the other variables get another look
-_CRAWLING = 100  # SMO steps for each support vector; tens are usual
-_NEAR_NEWTON, _FAR_NEWTON = 0.15, 5.0  # cycles, times the cube of the free variables
+_RECORDING_PAUSE = 0.5  # seconds between the points that are written out for a checkpoint
 
 
-class Descent:
-    """One problem on its way to the optimum.
-
-    It steers by float32 kernel values, checks the result in float64, and goes on from the corrected
-    residuals. It turns to float64 throughout when that stops helping, and to Newton steps when SMO
-    crawls and has spent what they would cost.
-    """
+class DecompositionSolver:
+    """Solves problem `index` of a batch, in place in its `solution`."""
 
     def __init__(
-        self, problem: Problem, ledger: Ledger, control: Control, on_progress: Callable[[float], None]
-    ) -> None:
-        self.problem, self.ledger, self.control, self.on_progress = problem, ledger, control, on_progress
-        self.two_sums = problem.split < len(problem.rows)
-        self.is_hard = bool(np.isinf(problem.upper).any() or np.isinf(problem.lower).any())
-        self.span = float(np.abs(problem.target).max()) or ledger.magnitude * float(problem.upper.max())
-        self.newton = self.to_the_floor = False
-        self.stop: Status | None = None
-        self.floor = 0.0  # of the violation, set by float64's rounding
-        self.widest_violation = math.inf  # the last that was seen among all the variables
-        self.support = 0  # the most support vectors seen in a view
-        self.debt = 0.0  # kernel values that the wider views are owed
-        self.best, self.best_at, self.next_review = math.inf, 0.0, 3e7
-        self.began = self.recorded = time.monotonic()
-
-    def run(
         self,
-        start: Floats,
-        steps: int = 0,
-        exactly: bool = False,
-        open_view: Callable[[Problem, Floats, Ledger], View] = Workspace.start,
-    ) -> Solution:
-        """Solve from a feasible point. With `exactly`, go as far as float64 allows whatever the tolerance."""
-        ledger, problem = self.ledger, self.problem
-        self.blocks = BlockSolver(ledger, self.control, steps)
-        self.newton = self.to_the_floor = exactly
-        ledger.precise = exactly or self.is_hard
-        self.start, self.debt = start, 0.0
-        self.latest: View | None = None  # the view in which variables last moved
-        workspace = open_view(problem, start, ledger)
-        if not (exactly or self.is_hard or start.any()):
-            self.sketch(workspace)
-        lowest, failures = math.inf, 0
+        backend: Backend,
+        gram: KernelOperator,
+        batch: Batch,
+        solution: Solution,
+        index: int,
+        settings: Settings,
+        resources: Resources,
+        strategy: Strategy,
+        on_progress: Callable[[float], None] | None,
+    ) -> None:
+        self.backend, self.gram, self.settings, self.resources = backend, gram, settings, resources
+        self.solution, self.index, self.strategy, self.on_progress = solution, index, strategy, on_progress
+        self.problem, span = batch.problem(index), batch.span(index)
+        self.beta, self.gradient, self.errors = (
+            solution.beta[span],
+            solution.gradient[span],
+            solution.errors[span],
+        )
+        self.steps, self.drift = int(solution.steps[index]), float(solution.drift[index])
+        self.counted = self.drift if self.errors.any() else 0.0  # the part of the drift that `errors` has
+        diagonal = np.abs(gram.diagonal[self.problem.rows])
+        self.magnitude = math.sqrt(diagonal.max()) * math.sqrt(diagonal.mean())  # of kernel values
+        self.span = float(np.abs(self.problem.target).max()) or self.magnitude * float(
+            self.problem.upper.max()
+        )
+        self.itemsize = 8  # of the kernel values in use
+        self.floor = 0.0  # of the violation, set by float64's rounding
+        self.latest: Subproblem | None = None  # in which variables last moved
+        self.recorded_at = now()
+
+    def solve(self) -> None:
+        """May raise `Unbounded`."""
+        status, solution, index = self.backend.with_retries(self._solve_or_record), self.solution, self.index
+        solution.status[index], solution.steps[index], solution.has_gradient[index] = status, self.steps, True
+        solution.drift[index] = self.drift
+        solution.evaluations[index] += self.resources.work.kernel_values
+        solution.methods[index] |= Method.DECOMPOSITION | Method.ACTIVE_SET * self.strategy.uses_active_set
+
+    def _solve(self) -> Status:
+        whole = self._open(self.solution.has_gradient[self.index] and not self.strategy.uses_float64)
+        if not (self.strategy.uses_float64 or self.beta.any()):
+            self._start_on_subsample(whole)
         while True:
-            self.descend(workspace)
-            self.newton |= failures >= 4
-            self.check(workspace, distrust=failures >= 2)
-            found, self.floor = workspace.assess()
-            if self.is_hard and not self.floor < 0.01 * self.span:
-                raise Unbounded(problem.rows, workspace.beta)
-            goal = tolerance(self.control.tol, problem.scale, found.bias, found.second_bias, self.two_sums)
-            failures += not found.violation < lowest / 2
-            lowest = min(lowest, found.violation)
-            at_floor = not ledger.is_rough and found.violation <= 4 * self.floor and self.floor > goal / 2
-            if found.violation + self.floor <= goal:
-                self.stop = Status.OPTIMAL
-            elif self.stop is None and (at_floor or failures > 8):
-                self.stop = Status.STALLED
-            if self.stop is not None:
-                return Solution(workspace.beta, workspace.residual, self.stop, self.blocks.steps)
+            stop = self._minimise(whole)
+            whole.write_beta(self.beta)
+            if (
+                stop is None
+                and self.strategy.change(self._noise(self.drift) / self.span)
+                and self.itemsize == 4
+            ):
+                whole = self._open(has_gradient=False)
+            found = self._assess(whole, refreshes=stop is None)
+            if (status := self._ending(found, stop)) is not None:
+                return status
 
-    def record(self) -> None:
-        """Write the current point over `start`, so that another run can go on from it."""
-        if self.latest is not None:
-            self.start[:], self.recorded = whole_point(self.latest), time.monotonic()
-
-    def sketch(self, workspace: View) -> None:
-        """Get the rough shape from a quarter of the rows, so that most others can be set aside at once."""
-        pays = self.control.shrinking and not (self.ledger.tiles.is_stored or workspace.is_cached)
-        if pays and workspace.size > _FEWEST_THINNED:
-            inner = workspace.thin(0.25)
-            self.sketch(inner)
-            self.descend(inner, _SKETCH_VIOLATION * min(1.0, self.problem.scale))
-            workspace.absorb(inner)
-
-    def descend(self, workspace: View, enough: float = 0.0) -> None:
-        """Lower the violation among the variables in view to the goal, or to `enough`."""
-        newton, wait = self.newton, 2
+    def _minimise(self, subproblem: Subproblem, enough: float = 0.0) -> Status | None:
+        """Lower the violation to the goal, or to `enough`. Returns why the solve must stop, if it must."""
+        wait = 2  # rounds until the next try at shrinking
         while True:
-            violation = workspace.choose(*self.block_shape(workspace))
-            goal = max(self.goal(workspace), enough)
-            if not violation > goal or self.must_stop(workspace, violation, goal) or self.newton != newton:
-                return
-            wait -= 1
-            if wait == 0:
-                progressed = self.descend_narrowed(workspace, violation, enough)
-                wait = 1 if progressed else 2
-                if progressed is not None:
+            violation = subproblem.select_working_set(*self.strategy.working_set_size(subproblem))
+            goal = max(self._goal(subproblem), enough)
+            if not violation > goal:
+                return None
+            if (stop := self._review(subproblem, violation, goal)) or self.strategy.is_changing:
+                return stop
+            if (wait := wait - 1) == 0:
+                wait, steps = 2, self.steps
+                if (shrunk := self._shrink(subproblem, violation)) is not None:
+                    self._minimise(shrunk, max(enough, violation * plan.SHRUNK_REDUCTION))
+                    subproblem.unshrink(shrunk)
+                    wait -= self.steps > steps
                     continue
-            block = workspace.block()
-            values = (
-                self.blocks.exactly(block, goal) if newton else self.blocks.roughly(block, violation, goal)
-            )
-            if not workspace.apply(block, values):
-                return
+            if not self._improve_working_set(subproblem, violation, goal):
+                return None
 
-    def descend_narrowed(self, workspace: View, violation: float, enough: float) -> bool | None:
-        """Shrinking: work on the variables near violation. Return whether any moved; None if untried."""
-        if (
-            not self.control.shrinking
-            or self.newton
-            or workspace.size <= _FEWEST_NARROWED
-            or workspace.is_cached
-        ):
+    def _improve_working_set(self, subproblem: Subproblem, violation: float, goal: float) -> bool:
+        """Returns whether any variable moved."""
+        working_set, work, before = subproblem.working_set(), self.resources.work, self.steps
+        allowed = plan.STEPS_PER_MEMBER * len(working_set.members)
+        limit = min(allowed, self.settings.max_steps - before)
+        if self.strategy.uses_active_set:
+            values, steps = solve_active_set(
+                working_set, self.gram.diagonal, goal, limit, work, self.settings
+            )
+        else:
+            values, steps = solve_smo(working_set, violation, goal, limit, work)
+            self.strategy.smo_failures += steps == allowed
+        self.steps += steps
+        has_moved = (values != working_set.beta[working_set.members]).any()
+        self.drift += subproblem.update(working_set, values)
+        return bool(has_moved)
+
+    def _start_on_subsample(self, subproblem: Subproblem) -> None:
+        """Get the rough shape from some of the rows, so that most others can be shrunk away at once."""
+        pays = self.settings.shrinking and not (subproblem.tiles.is_stored or subproblem.is_cached)
+        if pays and subproblem.size > plan.FEWEST_SUBSAMPLED:
+            sample = subproblem.subsample(plan.SUBSAMPLE_SHARE)
+            self._start_on_subsample(sample)
+            self._minimise(sample, plan.SUBSAMPLE_VIOLATION * min(1.0, self.problem.scale))
+            subproblem.unshrink(sample)
+
+    def _shrink(self, subproblem: Subproblem, violation: float) -> Subproblem | None:
+        pays = self.settings.shrinking and not (self.strategy.uses_active_set or subproblem.is_cached)
+        if not pays or subproblem.size <= plan.FEWEST_SHRUNK:
             return None
         # A few outliers can make the violation large, while rows a whole margin away are still safe.
         reach = 0.5 if self.problem.scale < 0 else min(0.5, self.problem.scale / violation)
-        inner = workspace.narrow(reach, _NARROWED_SHARE)
-        if inner is None:
-            return None
-        steps, owed = self.blocks.steps, (workspace.size - inner.size) * min(inner.size, self.support) / 2
-        self.debt += owed
-        self.descend(inner, max(enough, violation * _NARROWED_REDUCTION))
-        self.debt -= owed
-        workspace.absorb(inner)
-        return self.blocks.steps > steps
+        return subproblem.shrink(reach, plan.SHRUNK_SHARE)
 
-    def block_shape(self, workspace: View) -> tuple[int, int, bool]:
-        """The block's size at most, how many violators may join, and whether all free variables stay."""
-        if self.newton:
-            most = self.largest_exact_block()
-            return most, min(most // 4, max(512, workspace.count_free() // 3)), True
-        if self.support < 4 * _MOST_FRESH:
-            self.support = max(self.support, workspace.count_support())
-        if self.ledger.tiles.is_stored:  # a block's kernel then costs a trip along each member's whole line
-            return _BLOCK * 3 // 8, _MOST_FRESH * 3 // 8, False
-        # Where kernel values are dear, few are spent on violators that their neighbours' moves would cure.
-        dear = self.ledger.tiles.cost >= COST_WORTH_CACHING
-        return (
-            _BLOCK,
-            min(_MOST_FRESH, max(_FEWEST_FRESH + self.ledger.tiles.spare_lines, self.support // 4))
-            if dear
-            else _MOST_FRESH,
-            False,
+    def _review(self, subproblem: Subproblem, violation: float, goal: float) -> Status | None:
+        """Once a round: tell of the progress, let the strategy change, and say whether to stop."""
+        self.latest = subproblem
+        verdict = self.strategy.review(subproblem, violation, self.resources.work.cycles, self.steps)
+        if self.on_progress is not None:
+            if now() > self.recorded_at + _RECORDING_PAUSE:
+                subproblem.write_beta(self.beta)
+                self.recorded_at = now()
+            self.on_progress(max(0.0, 1 - math.log(max(1.0, self.strategy.best / max(goal, 1e-300))) / 9))
+        return verdict or self.settings.stop_reason(self.steps)
+
+    def _assess(self, whole: Subproblem, refreshes: bool) -> Assessment:
+        """If the gradient's noise could matter, its deciding entries are first recomputed in float64."""
+        self.gradient[:], problem = whole.read_gradient(), self.problem
+        found = assess(problem, self.beta, self.gradient, self.gram.diagonal)
+        self.errors += precision.error_bound(
+            self._noise(self.drift - self.counted), self.gram.roughness, found.floor
         )
-
-    def largest_exact_block(self) -> int:
-        """Newton steps keep three square matrices, within the cache's size."""
-        return max(1024, min(LARGEST_BLOCK, math.isqrt(self.control.cache_bytes // 24)))
-
-    def goal(self, workspace: View) -> float:
-        noise = max(self.ledger.noise(self.ledger.drift), self.floor, 4 * ROUNDOFF * self.span)
-        tol = 0.0 if self.to_the_floor else self.control.tol
-        return float(aim(tol, self.problem.scale, workspace.ends, self.two_sums, noise))
-
-    def check(self, workspace: View, distrust: bool) -> None:
-        """Recompute in float64 the residuals that decide the violation, and give up float32 if it is time."""
-        ledger, noise = self.ledger, self.ledger.noise(self.ledger.travel)
-        error = 4 * ledger.gram.roughness * noise  # generous, and tested by the recomputation
-        if self.stop is not None:
-            workspace.recompute(error, reach=-0.5, with_support=False)  # the extremes alone
-            return
-        if ledger.is_rough and (distrust or self.newton or ledger.noise(ledger.drift) > 0.05 * self.span):
-            ledger.precise, error = True, math.inf
-        if not self.control.certify:
-            if not ledger.is_rough or noise > SLIGHT_NOISE * self.goal(workspace):
-                workspace.recompute(error, reach=0.5, with_support=False)
-            return
-        # The objectives also depend on the residuals of support vectors at their bounds.
-        cheap = (
-            workspace.count_support() ** 2 * ledger.gram.exact.cost < CHEAP_RECOMPUTATION + ledger.work / 20
+        self.floor, self.counted, limit = found.floor, self.drift, self.settings.tol * found.tolerance
+        if not refreshes or precision.is_beyond_doubt(
+            found.violation, limit, self._noise(self.drift), self.floor
+        ):
+            return found
+        point, exact = (
+            (Batch.of(problem), np.zeros(1, np.int64), self.beta, self.gradient, self.errors),
+            self.gram.exact,
         )
-        workspace.recompute(
-            error, reach=0.5, with_support=cheap or workspace.spoils_objectives(noise, self.control.tol)
+        self.resources.work.add_values(refresh(exact, *point, self.resources.threads), exact)
+        whole.replace_gradient(self.gradient)
+        self.errors += precision.error_bound(0.0, 1.0, self.floor)
+        self.drift = self.counted = 0.0
+        return assess(problem, self.beta, self.gradient, self.gram.diagonal)
+
+    def _ending(self, found: Assessment, stop: Status | None) -> Status | None:
+        """None to go on."""
+        if self.problem.is_hard and not found.floor < 0.01 * self.span:
+            raise Unbounded(self.problem.rows, self.beta)
+        if found.is_within(self.settings.tol):
+            return Status.OPTIMAL
+        is_at_floor = (
+            found.violation <= 4 * found.floor and 2 * found.floor > self.settings.tol * found.tolerance
         )
+        if stop is None and is_at_floor and self.itemsize == 8:
+            return Status.STALLED
+        return stop or self.strategy.after_failure(found.violation)
 
-    def must_stop(self, workspace: View, violation: float, goal: float) -> bool:
-        work, self.latest = self.ledger.work, workspace
-        if self.control.on_point is not None and time.monotonic() > self.recorded + RECORDING_PAUSE / 2:
-            self.record()
-        if workspace.size == len(self.problem.rows):
-            self.widest_violation = violation
-        if violation < self.best / 2:
-            self.best, self.best_at = violation, work
-        if work > self.next_review:
-            self.review(workspace)
-        self.on_progress(max(0.0, 1 - math.log(max(1.0, self.best / max(goal, 1e-300))) / 9))
-        wind_up = (time.monotonic() - self.began) * min(0.5, self.debt * self.ledger.tiles.cost / work)
-        self.stop = self.stop or self.control.stop_reason(self.blocks.steps, wind_up)
-        return self.stop is not None
+    def _goal(self, subproblem: Subproblem) -> float:
+        problem, tol = self.problem, 0.0 if self.strategy.ignores_tolerance else self.settings.tol
+        noise = max(self._noise(self.drift), self.floor, 4 * ROUNDOFF * self.span)
+        limit = precision.limit_for(tol, problem.scale, subproblem.ends, problem.split < len(problem.rows))
+        return precision.goal_for(limit, noise)
 
-    def review(self, workspace: View) -> None:
-        """Turn to Newton steps if they now look cheaper, or give up if the violation no longer falls."""
-        work, free = self.ledger.work, workspace.count_free()
-        self.next_review, self.support = 1.2 * work, max(self.support, workspace.count_support())
-        # The farther the optimum, the more variables must join and leave the free set.
-        distance = min(1.0, self.widest_violation / abs(self.problem.scale))
-        newton_cost = (_NEAR_NEWTON + _FAR_NEWTON * distance) * free**3
-        affordable = free < 0.7 * self.largest_exact_block() and work > 2e8 + newton_cost
-        crawls = self.blocks.steps > _CRAWLING * self.support or (self.is_hard and work > 20 * self.best_at)
-        self.newton |= (affordable and crawls) or self.blocks.defeats > 30
-        if work > 20 * self.best_at + 2e11 + 200 * len(self.problem.rows) ** 2 * self.ledger.tiles.cost:
-            self.stop = Status.STALLED
+    def _noise(self, squared_distance: float) -> float:
+        return precision.noise(self.itemsize, self.magnitude, squared_distance)
+
+    def _open(self, has_gradient: bool) -> Subproblem:
+        """All the variables, with kernel values in the strategy's precision."""
+        tiles, problem = self.gram.exact if self.strategy.uses_float64 else self.gram.fast, self.problem
+        self.itemsize, self.latest = np.dtype(tiles.dtype).itemsize, None
+        if not has_gradient:
+            rows, coefficients = _support(problem, self.beta)
+            self.gradient[:] = problem.target - tiles.product(
+                problem.rows, rows, coefficients, self.resources.threads
+            )
+            self.resources.work.add_values(len(problem.rows) * len(rows), tiles)
+            self.drift, self.counted, self.errors[:] = float(coefficients @ coefficients), 0.0, 0.0
+        return self.backend.subproblem(tiles, problem, self.beta, self.gradient, self.resources)
+
+    def _solve_or_record(self) -> Status:
+        """If a machine is lost, the next try goes on from the last β."""
+        try:
+            return self._solve()
+        except BaseException:
+            self.solution.has_gradient[self.index] = False
+            if self.latest is not None:
+                self.latest.write_beta(self.beta)
+            raise
+
+
+def _support(problem: Problem, beta: Floats) -> tuple[Indices, Floats]:
+    """The rows with a coefficient, each once, even where two variables stand for it."""
+    present = np.flatnonzero(beta)
+    if problem.split == len(beta):
+        return problem.rows[present], beta[present]
+    totals = np.bincount(problem.rows[present], beta[present])
+    rows = np.flatnonzero(totals)
+    return rows, totals[rows].astype(np.float64)

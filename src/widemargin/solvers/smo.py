@@ -1,13 +1,18 @@
-"""Sequential minimal optimisation with second-order selection, on a block whose kernel is at hand."""
+"""Sequential minimal optimisation (Platt, 1998) on a working set whose kernel is at hand.
+
+Each step moves the pair of variables that second-order selection picks (Fan, Chen and Lin, 2005).
+"""
 
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from widemargin.dual.conditions import fall_offset, moved_within, rise_offset
+from widemargin.dual.problem import Floats, Indices, Problem
 from widemargin.runtime.compiling import compiled
 from widemargin.runtime.vectors import (
-    aligned_zeros,
     filled,
     lanes,
     larger,
@@ -15,30 +20,26 @@ from widemargin.runtime.vectors import (
     load,
     magnitude,
     multiply_add,
-    padded,
     position_of_largest,
     store,
     track_largest,
 )
-from widemargin.solvers.conditions import fall_offset, moved_within, rise_offset
-from widemargin.solvers.problem import Floats, Indices, Problem
 
-INNER_REDUCTION = 0.15  # solving a block further is wasted, since other variables will move
-STEPS_PER_MEMBER = 50  # a block that needs more has beaten the method
-
-# The lines of the working table. Rising and falling scores have a line for each sum.
-_CHANGE, _DIAGONAL, _RISING, _FALLING, _LINES = 0, 1, 2, 4, 6
+# The rows of the working table. Rising and falling scores have a row for each sum.
+_CHANGE, _DIAGONAL, _RISING, _FALLING, TABLE_ROWS = 0, 1, 2, 4, 6
 
 
-def smo_table(size: int, dtype: Any) -> NDArray[Any]:
-    return aligned_zeros(_LINES * padded(size), dtype).reshape(_LINES, -1)
+@register_jitable
+def smo_work(steps: int, size: int) -> float:
+    """In cycles: two vector passes over the working set for each step, and the scalar work between them."""
+    return steps * (size / 2 + 150)
 
 
 @compiled
 def smo(
     problem: Problem,
     beta: Floats,
-    residual: Floats,
+    gradient: Floats,
     members: Indices,
     gram: NDArray[Any],
     violation: float,
@@ -52,7 +53,7 @@ def smo(
     Their new values go to `values`. A score is kept as its start, less a typical score and in units of
     the violation, plus the change since, so that float32 is enough however small the violation is.
     """
-    size, step, line, stride = len(members), lanes(table), table.shape[1], gram.shape[1]
+    size, step, pitch, stride = len(members), lanes(table), table.shape[1], gram.shape[1]
     lower, upper, epsilon = problem.lower, problem.upper, problem.epsilon
     sums = 1 if problem.split == len(beta) else 2
     width = (size + step - 1) // step * step
@@ -65,9 +66,9 @@ def smo(
         offset = rise_offset(beta[i], upper[i], epsilon)
         offset = fall_offset(beta[i], lower[i], epsilon) if offset == -np.inf else offset
         if offset != np.inf and i < problem.split:
-            first_centre = residual[i] + offset
+            first_centre = gradient[i] + offset
         elif offset != np.inf:
-            second_centre = residual[i] + offset
+            second_centre = gradient[i] + offset
     for k in range(width):
         table[_CHANGE, k], table[_DIAGONAL, k] = 0, gram[k, k] if k < size else 1
         table[_RISING, k] = table[_RISING + 1, k] = -np.inf
@@ -81,7 +82,7 @@ def smo(
             k = turn if fresh else (second if turn else first)
             i = members[k]
             own = 0 if i < problem.split else 1
-            score = residual[i] - (second_centre if own else first_centre)
+            score = gradient[i] - (second_centre if own else first_centre)
             table[_RISING + own, k] = (score + rise_offset(values[k], upper[i], epsilon)) * unit
             table[_FALLING + own, k] = (score + fall_offset(values[k], lower[i], epsilon)) * unit
         fresh = False
@@ -90,11 +91,11 @@ def smo(
 
         # Apply the last step, and find the best variable to raise.
         group = (group + 1) & (sums - 1)
-        rising, falling = (_RISING + group) * line, (_FALLING + group) * line
-        best, where, pull = filled(table, -np.inf), filled(table, 0), filled(table, amount * unit)
+        rising, falling = (_RISING + group) * pitch, (_FALLING + group) * pitch
+        best, where, length = filled(table, -np.inf), filled(table, 0), filled(table, amount * unit)
         for k in range(0, width, step):
             difference = load(gram, second * stride + k) - load(gram, first * stride + k)
-            change = multiply_add(difference, pull, load(table, k))
+            change = multiply_add(difference, length, load(table, k))
             store(table, k, change)
             best, where = track_largest(best, where, change + load(table, rising + k), k)
         first, top = min(position_of_largest(best, where), size - 1), largest(best)  # even if none can
@@ -104,7 +105,7 @@ def smo(
         least = abs(gram[first, first]) * flattest + (1e-25 if table.itemsize == 4 else 1e-200)
         for k in range(0, width, step):
             slope = top - (load(table, k) + load(table, falling + k))
-            both = load(table, _DIAGONAL * line + k) + gram[first, first]
+            both = load(table, _DIAGONAL * pitch + k) + gram[first, first]
             curvature = larger(multiply_add(load(gram, first * stride + k), -2, both), least)
             best, where = track_largest(best, where, slope * magnitude(slope) / curvature, k)
             widest = larger(slope, widest)

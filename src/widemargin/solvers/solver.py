@@ -1,192 +1,174 @@
-"""The way in: send each problem of a batch to the method that suits its size."""
+"""The way in: send each problem of a batch to the method that the plan names."""
 
-from dataclasses import replace
-from functools import cached_property, partial, singledispatch
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from widemargin.kernels.gram import Gram, centred, linear_centre
+from widemargin.dual.feasibility import made_feasible
+from widemargin.dual.problem import Batch, Floats, Indices
+from widemargin.dual.recomputing import refresh
+from widemargin.dual.witness import Unbounded
 from widemargin.kernels.kernel import Kernel
-from widemargin.kernels.tiles import WORTH_A_THREAD, CallableTiles
+from widemargin.kernels.tiles import CallableTiles, CompiledTiles
 from widemargin.runtime.threads import parallel_map, single_threaded_blas
-from widemargin.solvers import small
-from widemargin.solvers.conditions import assess
-from widemargin.solvers.control import Control
-from widemargin.solvers.line_cache import COST_WORTH_CACHING
-from widemargin.solvers.outcome import UNFINISHED, Outcome, starting_outcome
-from widemargin.solvers.polish import MOST_POLISHED_ROWS
-from widemargin.solvers.problem import Batch, Floats, Indices, Problem, Solution
-
-if TYPE_CHECKING:
-    from widemargin.solvers.decomposition import Descent
-    from widemargin.solvers.ledger import Ledger
-    from widemargin.solvers.workspace import Workspace
-
-_LONGEST_CHEAP_LINE = 3000
+from widemargin.solvers import plan
+from widemargin.solvers.backend import Backend, KernelOperator, LinearOperator, Resources, WorkCounter
+from widemargin.solvers.large_costs import lower_lost_costs
+from widemargin.solvers.settings import Settings
+from widemargin.solvers.small.solver import solve_small
+from widemargin.solvers.solution import UNFINISHED, Listener, Solution
+from widemargin.solvers.vast_columns import VastColumns
 
 
+@dataclass(frozen=True, eq=False)
 class Solver:
-    """Solves any number of problems on the `rows` of one data set, with one kernel."""
+    """Solves any number of problems on some rows of one data set, with one kernel."""
 
-    def __init__(
-        self, kernel: Kernel, X: Any, rows: Indices, control: Control, sums_to_zero: bool = True
-    ) -> None:
-        self.kernel, self.X, self.rows, self.control = kernel, X, rows, control
-        self.is_small = len(rows) <= MOST_POLISHED_ROWS
-        self.centre: Floats | None = None  # subtracted from the rows; residuals and biases refer to it
-        self.portion = 0.0, 1.0  # where the next batch starts in the progress bar, and how much it fills
-        if kernel.name == "linear" and sums_to_zero:
-            self.centre = linear_centre(X)
+    backend: Backend
+    kernel: Kernel
+    rows: Indices  # the distinct rows that problems are posed on
+    settings: Settings
+    centre: Floats | None = None  # taken from the rows of a linear kernel; gradients and biases refer to it
 
     @cached_property
-    def gram(self) -> Gram:
-        X = self.X if self.centre is None else centred(self.X, self.centre)
-        return Gram(self.kernel, X, self.control.cache_bytes)
+    def gram(self) -> KernelOperator:
+        return self.backend.kernel_operator(self.kernel, self.centre, self.settings.cache_bytes)
 
-    def solve(self, batch: Batch, start: Floats, pulls: Floats | None = None) -> Outcome:
+    @cached_property
+    def linear(self) -> LinearOperator:
+        settings = self.settings
+        return self.backend.linear_operator(self.centre, lambda: settings.threads)
+
+    @cached_property
+    def vast_columns(self) -> VastColumns | None:
+        return None if self.centre is None else VastColumns.among(self.backend, self.rows, self.centre)
+
+    def with_settings(self, **changes: Any) -> "Solver":
+        """A solver that shares what this one has prepared."""
+        twin = replace(self, settings=replace(self.settings, **changes))
+        vars(twin).update(vars(self) | vars(twin))
+        return twin
+
+    def solve(
+        self, batch: Batch, start: Floats, gradient: Floats | None = None, listener: Listener | None = None
+    ) -> Solution:
         """Solve each problem from its part of `start`, which is feasible. May raise `Unbounded`.
 
-        `pulls` are K·start to float32's accuracy, if known. They save a pass over the kernel.
+        A `gradient` that is known to float32's accuracy saves a pass over the kernel.
         """
-        outcome = starting_outcome(batch, start)
-        sizes = batch.offsets[1:] - batch.offsets[:-1]
-        keeps_w = self.centre is not None and bool((batch.splits == sizes).all())
-        if self.is_small or not keeps_w:
-            self._try_small(batch, sizes, outcome, self.control)
-        elif self._kernel_is_cheap(sizes):  # for about as long as keeping w would take
-            most = min(self.control.max_steps, 3000 + 40 * self.X.shape[1])
-            self._try_small(batch, sizes, outcome, replace(self.control, max_steps=most))
-        unfinished = np.flatnonzero(outcome.status == UNFINISHED)
-        if len(unfinished) and keeps_w:
-            self._finish_linear(batch, unfinished, outcome)
-        elif len(unfinished):
-            self._finish(batch, unfinished, outcome, pulls)
-        return outcome
+        solution = Solution.at(batch, start, gradient)
+        self.go_on(batch, solution, listener)
+        lower_lost_costs(self, batch, solution)
+        return solution
 
-    def _kernel_is_cheap(self, sizes: Indices) -> bool:
-        """Whether problems of the linear kernel are so short that forming K beats keeping w."""
-        many = len(sizes) >= 3 and (isinstance(self.X, np.ndarray) or self.X.shape[1] <= 1000)
-        return bool(sizes.max() <= (_LONGEST_CHEAP_LINE if many else 200))
+    def resume(self, batch: Batch, solution: Solution, problems: Indices, afresh: bool) -> None:
+        """Go on with problems that weren't solved after all; if `afresh`, trusting nothing that was found."""
+        solution.status[problems] = UNFINISHED
+        if afresh:
+            part, variables = batch.only(problems)
+            solution.beta[variables] = made_feasible(
+                part, np.nan_to_num(solution.beta[variables], posinf=0, neginf=0)
+            )
+            solution.has_gradient[problems] = False
+        elif solution.gram is not None and not solution.weights:
+            point = solution.beta, solution.gradient, solution.errors
+            refresh(self.gram.exact, batch, problems, *point, self.settings.threads)
+            solution.drift[problems] = 0.0
+        solution.forget_weights(problems)
+        self.go_on(batch, solution, None, is_careful=afresh)
 
-    @cached_property
-    def _linear(self) -> Any:
-        from widemargin.solvers.linear.solver import LinearSolver
+    def threads_for(self, work: float) -> int:
+        """A kernel function of the user's is called from one thread."""
+        is_callable = self.kernel.function is not None and isinstance(self.gram.exact, CallableTiles)
+        return 1 if is_callable else plan.threads_for(work, self.settings)
 
-        assert self.centre is not None
-        return LinearSolver(self.X, self.centre, self.control)
+    def go_on(
+        self, batch: Batch, solution: Solution, listener: Listener | None, is_careful: bool = False
+    ) -> None:
+        """Solve the unfinished problems. If `is_careful`, with neither float32 nor the small solver."""
+        if self.vast_columns is not None and self.vast_columns.solve(self, batch, solution, listener):
+            is_careful = True  # K would lose the other columns
+        if not self.backend.is_local:
+            self._solve_short_ones_here(batch, solution, listener)
+        shape = self._shape(batch, batch.sizes)
+        if shape.needs_kernel and not is_careful:
+            tiles = self.gram.exact if shape.is_exact else self.gram.fast
+            costs = plan.Costs(
+                tiles.cost, np.dtype(tiles.dtype).itemsize, tiles.is_stored, isinstance(tiles, CompiledTiles)
+            )
+            route = plan.plan(shape, costs, self.settings)
+            if route.small_steps >= 0:
+                solve_small(self.gram, batch, solution, route, shape.is_exact, self.settings, listener)
+        if len(unfinished := solution.unfinished):
+            if shape.keeps_w:
+                self._solve_linear(batch, solution, unfinished, listener)
+            else:
+                self._decompose(batch, solution, unfinished, listener, is_careful)
 
-    def _finish_linear(self, batch: Batch, unfinished: Indices, outcome: Outcome) -> None:
-        linear, control = self._linear, self.control
+    def _shape(self, batch: Batch, sizes: Indices) -> plan.Shape:
+        backend = self.backend
+        can_keep_w = self.centre is not None and bool(batch.splits.sum() == len(batch.rows))
+        data = len(self.rows), backend.shape[-1], backend.is_dense, backend.is_local
+        return plan.Shape(
+            len(sizes), int(sizes.max()), float(sizes @ sizes), *data, batch.is_hard, can_keep_w
+        )
+
+    def _solve_linear(
+        self, batch: Batch, solution: Solution, problems: Indices, listener: Listener | None
+    ) -> None:
+        from widemargin.solvers.linear.solver import solve_linear
+
+        operator, threads = self.linear, self.settings.threads if self.backend.is_local else 1
 
         def solve_one(index: int) -> None:
-            span = batch.span(index)
-            point, outcome.status[index], outcome.steps[index] = linear.solve(
-                batch.problem(index),
-                outcome.beta[span],
-                int(outcome.steps[index]),
-                partial(self._report, outcome),
+            on_progress = listener and partial(solution.report, listener)
+            self.backend.with_retries(
+                partial(solve_linear, operator, batch, solution, index, self.settings, on_progress)
             )
-            outcome.beta[span], _, outcome.residual[span], outcome.assessments[index] = point
-            self._report(outcome, 0.0)
+            solution.report(listener)
 
         with single_threaded_blas():
-            parallel_map(solve_one, unfinished.tolist(), control.threads, control.cancel)
+            parallel_map(solve_one, problems.tolist(), threads)
 
-    def _threads(self, work: float) -> int:
-        """Asking for the thread count takes longer than a tiny fit."""
-        single = work < 20 * WORTH_A_THREAD or isinstance(self.gram.exact, CallableTiles)
-        return 1 if single else self.control.threads
-
-    def _try_small(self, batch: Batch, sizes: Indices, outcome: Outcome, control: Control) -> None:
-        """Solve in compiled code what suits that. The rest stays unfinished."""
-        count, size = len(sizes), int(sizes.max())
-        tiles = self.gram.exact if self.is_small else self.gram.fast
-        work = float(np.square(sizes, dtype=float).sum()) * tiles.cost
-        if isinstance(tiles, CallableTiles) or not small.within_budget(tiles, size):
-            return
-        fitting = control.cache_bytes // small.line_bytes(tiles, size)
-        wants_threads = count < 3 and work > 1e7  # which only the outer loop can give one problem
-        # Long lines spill out of the processor's cache, and cheap values are then sooner computed again.
-        outgrows = size > _LONGEST_CHEAP_LINE and tiles.cost < COST_WORTH_CACHING and not tiles.is_stored
-        if not self.is_small and (wants_threads or outgrows or not fitting or np.isinf(batch.upper).any()):
-            return
-        threads = max(1, min(self._threads(work + 40_000 * count), fitting))
-        together = max(
-            1, min(int(1e7 / (size * size * tiles.cost)), count // (4 * threads) + 3 * (threads == 1), 64)
-        )
-        idle: list[small.SmallSolver] = []
-
-        def solve_some(first: int) -> None:
-            if control.stop_reason(0) is None:
-                try:
-                    solver = idle.pop()
-                except IndexError:
-                    solver = small.SmallSolver(self.gram, tiles, size, polished=self.is_small)
-                solver.solve(batch, range(first, min(first + together, count)), control, outcome)
-                idle.append(solver)
-                self._report(outcome, 0.0)
-
-        parallel_map(solve_some, range(0, count, together), threads)
-
-    def _report(self, outcome: Outcome, under_way: float) -> None:
-        if self.control.on_point is not None:
-            self.control.on_point(outcome.beta)
-        if self.control.on_progress is not None:
-            done = np.count_nonzero(outcome.status != UNFINISHED)
-            start, length = self.portion
-            self.control.on_progress(start + length * float(done + under_way) / len(outcome.status))
-
-    def _finish(
-        self, batch: Batch, unfinished: Indices, outcome: Outcome, pulls: Floats | None = None
+    def _decompose(
+        self, batch: Batch, solution: Solution, problems: Indices, listener: Listener | None, is_careful: bool
     ) -> None:
-        from widemargin.solvers.decomposition import Descent
-        from widemargin.solvers.ledger import Ledger
+        from widemargin.solvers.decomposition import DecompositionSolver
+        from widemargin.solvers.strategy import Strategy
 
-        control, sizes = self.control, np.diff(batch.offsets)[unfinished]
-        threads = self._threads(float(sizes.max()) ** 2 * self.gram.fast.cost * len(sizes))
-        # Problems side by side need no waiting for each other, unless one is most of the work.
-        abreast = min(threads, len(sizes)) if sizes.max() ** 2 * 2 < np.sum(sizes**2.0) else 1
-
+        sizes, settings = batch.sizes[problems], self.settings
+        shape, solution.gram = self._shape(batch, sizes), self.gram
+        threads = self.threads_for(shape.largest**2 * shape.problems * self.gram.fast.cost)
+        abreast = plan.side_by_side(shape, threads)
         if 1 < abreast < len(sizes) < 4 * abreast and (odd := len(sizes) % abreast):
             # The odd ones out would leave threads idle, so they go afterwards and share them all.
-            self._finish(batch, unfinished[:-odd], outcome, pulls)
-            return self._finish(batch, unfinished[-odd:], outcome, pulls)
+            self._decompose(batch, solution, problems[:-odd], listener, is_careful)
+            return self._decompose(batch, solution, problems[-odd:], listener, is_careful)
 
         def solve_one(index: int) -> None:
-            problem, span = batch.problem(index), batch.span(index)
-            ledger = Ledger(self.gram, problem.rows, threads // abreast, control.cache_bytes // abreast)
-            descent = Descent(problem, ledger, control, lambda fraction: self._report(outcome, fraction))
-            start, steps = outcome.beta[span], int(outcome.steps[index])
-            if pulls is not None and steps == 0 and not self.is_small:
-                solution = descent.run(start, open_view=partial(_known_view, pulls[span]))
-            else:
-                solution = self._descend(descent, start, steps)
-            self._store(batch, index, solution, outcome)
-            outcome.evaluations[index] += ledger.evaluations
+            resources = Resources(threads // abreast, settings.cache_bytes // abreast, WorkCounter())
+            strategy = Strategy(batch.problem(index), settings, shape.is_exact, is_careful)
+            on_progress = listener and partial(solution.report, listener)
+            means = settings, resources, strategy, on_progress
+            DecompositionSolver(self.backend, self.gram, batch, solution, index, *means).solve()
+            solution.report(listener)
 
-        parallel_map(
-            solve_one, unfinished[np.argsort(-sizes, kind="stable")].tolist(), abreast, control.cancel
-        )
+        parallel_map(solve_one, problems[np.argsort(-sizes, kind="stable")].tolist(), abreast)
 
-    def _descend(self, descent: "Descent", start: Floats, steps: int) -> Solution:
-        return descent.run(start, steps, self.is_small)
-
-    def _store(self, batch: Batch, index: int, solution: Solution, outcome: Outcome) -> None:
-        span = batch.span(index)
-        outcome.beta[span], outcome.residual[span], outcome.status[index], outcome.steps[index] = solution
-        outcome.assessments[index] = assess(batch.problem(index), outcome.beta[span], outcome.residual[span])
-        self._report(outcome, 0.0)
-
-
-def _known_view(pulls: Floats, problem: Problem, beta: Floats, ledger: "Ledger") -> "Workspace":
-    from widemargin.solvers.workspace import Workspace
-
-    ledger.record_move(2 * float(np.square(beta).sum()))  # the pulls bring their rounding with them
-    return Workspace(problem, beta.copy(), problem.target - pulls, ledger)
-
-
-@singledispatch
-def solver_for(X: Any, kernel: Kernel, rows: Indices, control: Control, sums_to_zero: bool = True) -> Solver:
-    """The solver that suits where X is. Rows that lie on a cluster register their own."""
-    return Solver(kernel, X, rows, control, sums_to_zero)
+    def _solve_short_ones_here(self, batch: Batch, solution: Solution, listener: Listener | None) -> None:
+        """Fetch the rows of remote problems that are too short to be worth round trips."""
+        short = solution.unfinished[batch.sizes[solution.unfinished] <= plan.MOST_FETCHED]
+        for problems in [short] if len(self.rows) <= plan.MOST_FETCHED and len(short) else short[:, None]:
+            part, variables = batch.only(problems)
+            rows, places = np.unique(part.rows, return_inverse=True)
+            local = replace(self, backend=self.backend.fetched(rows), rows=np.arange(len(rows)))
+            try:
+                found = local.solve(part._replace(rows=places), solution.beta[variables])
+            except Unbounded as endless:
+                raise Unbounded(rows[endless.rows], endless.ray, endless.is_witness) from None
+            solution.take_over(found, problems, variables)
+            if found.gram is not None:
+                solution.gram = self.gram
+            solution.report(listener)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from widemargin.dual.witness import NotSeparableError
 from widemargin.preprocessing.cells import Codes
 from widemargin.preprocessing.columns import Preprocessing
 from widemargin.preprocessing.model import TableModel
 from widemargin.preprocessing.table import Table
-from widemargin.solvers.problem import NotSeparableError
 from widemargin.tables.dataset import Dataset
 from widemargin.tables.explaining import importances
 from widemargin.tables.fitting import examples, fit_preprocessing

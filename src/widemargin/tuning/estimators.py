@@ -1,11 +1,13 @@
-"""SVCCV and SVRCV."""
+"""SVCCV and SVRCV, and the same search over ν for the table commands."""
 
 from collections.abc import Callable
 from typing import Any
 
-from widemargin.estimators.classifiers import SVC, Classifier
-from widemargin.estimators.regressors import SVR, Regressor
+from widemargin.estimators.classifiers import SVC, Classifier, NuSVC
+from widemargin.estimators.regressors import SVR, NuSVR, Regressor
 from widemargin.tuning.search import Search
+
+_SEARCHED = dict.fromkeys(("nus", "gammas", "sigmas", "cv", "scoring"))
 
 
 class SVCCV(Search, Classifier):
@@ -108,3 +110,21 @@ class SVRCV(Search, Regressor):
         device: str = "cpu",
     ) -> None:
         self._remember(locals())
+
+
+class NuSVCSearch(Search, Classifier):
+    """`SVCCV` with `nus` for `Cs`. It takes only the arguments that it is given, so it can't be cloned."""
+
+    _plain = NuSVC
+
+    def __init__(self, **parameters: Any) -> None:
+        self._remember(vars(NuSVC()) | _SEARCHED | parameters)
+
+
+class NuSVRSearch(Search, Regressor):
+    """The same for `SVRCV`, with `nus` for `epsilons`."""
+
+    _plain = NuSVR
+
+    def __init__(self, **parameters: Any) -> None:
+        self._remember(vars(NuSVR()) | _SEARCHED | {"Cs": None} | parameters)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.solvers.problem import Floats, Indices, Status
+from widemargin.dual.problem import Floats, Indices, Status
 from widemargin.tuning.grid import Point
 from widemargin.tuning.trials import Trial
 

@@ -2,123 +2,208 @@
 
 import inspect
 import math
+import sys
 import time
 import warnings
+from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
+from widemargin.backends.cpu.backend import CpuBackend
+from widemargin.dual.problem import Status
 from widemargin.estimators import inputs
 from widemargin.estimators.base import KernelMachine
-from widemargin.estimators.lazy import computed, is_dask, is_spread, training_rows
+from widemargin.estimators.lazy import computed, is_dask, training_data
 from widemargin.estimators.parameters import check_parameters
 from widemargin.estimators.progress import progress_bar
-from widemargin.kernels.layout import row_count
-from widemargin.machines.sample import Sample, can_merge
-from widemargin.solvers.control import Control
-from widemargin.solvers.problem import Status
+from widemargin.formulations.unique_rows import UniqueRows
+from widemargin.runtime.interrupts import now
+from widemargin.solvers.backend import Backend
+from widemargin.solvers.settings import Settings
 from widemargin.tuning.axes import axes_for
 from widemargin.tuning.grid import Grid, Point
 from widemargin.tuning.results import Scoreboard
-from widemargin.tuning.study import Study, scorer_for, splits_for
-from widemargin.tuning.trials import Task, Trial, run_task, tasks_for
+from widemargin.tuning.search_settings import SearchSettings, scorer_for, splits_for, takes_weights
+from widemargin.tuning.trials import KernelTask, Trial, run_task, tasks_for
 
-_REFIT_SHARE = 0.2  # of max_time, kept for the refit at least
-_REFIT_IN_FOLDS = 3.0
+# Shares of max_time.
+_REFIT_SHARE = 0.2  # kept for the refit at least
+_FIRST_POINT_SHARE = 0.3  # a search whose cheapest point takes longer would compare next to nothing
+_REFIT_IN_FOLDS = 3.0  # the refit has more rows than a fold, and no solution to start from
+
+
+class _Clock:
+    """When the search must end, so that the refit has time."""
+
+    def __init__(self, end: float, max_time: float) -> None:
+        self.end, self.latest, self.last_point = end, end - _REFIT_SHARE * max_time, now()
+        self.cutoff = end - (1 - _FIRST_POINT_SHARE) * max_time
+
+    def on_point(self, folds: int) -> None:
+        self.latest = min(self.latest, self.end - _REFIT_IN_FOLDS * (now() - self.last_point) / folds)
+        self.cutoff, self.last_point = self.latest, now()
 
 
 class Search(KernelMachine):
     _plain: ClassVar[type[KernelMachine]]
     _grid_type: type[Grid] = Grid
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": True}
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **metadata: Any) -> Self:
         """Search, then fit the best point to all the rows.
 
-        A sample weight means repetition, in the fits and in the scores. `groups` go to the splitter.
+        A sample weight means repetition, in the fits and in the scores. `groups` go to the splitter. With
+        metadata routing on, the scorer and the splitter get what they request, as in `GridSearchCV`.
         """
         with self._all_or_nothing():
             check_parameters(self)
-            control, began = self._control(), time.monotonic()
-            control.certify = False  # the folds give only scores; the refit has the certificate
-            if self.max_time is not None:
-                control.deadline -= _REFIT_SHARE * float(self.max_time)
+            settings = self._settings()
+            clock = _Clock(settings.deadline, min(float(self.max_time or 0), sys.float_info.max))
             y, sample_weight, groups = map(computed, (y, sample_weight, groups))
+            sample_weight, groups, for_scorer = self._routed(sample_weight, groups, metadata)
             with ExitStack() as held:
-                study = self._study(X, training_rows(self, X, held), y, sample_weight, groups)
-                board = self._search(study, self._grid_type(axes_for(self, study)), control)
-            if is_dask(X):
-                study = study._replace(shown=X)
-            self._conclude(board)
-            self._refit(study, sample_weight, time.monotonic() - began)
+                search = self._search_settings(
+                    X, training_data(self, X, held), y, sample_weight, groups, for_scorer
+                )
+                grid = self._grid_type(axes_for(self, search))
+                board = self._search(search, grid, replace(settings, deadline=math.inf), clock)
+            self._conclude(board, grid, search)
+            self._refit(X if is_dask(X) else search.shown, search.y, sample_weight, clock.end - now())
         return self
+
+    def get_metadata_routing(self) -> Any:
+        """The search's own requests, and those of its scorer and its splitter."""
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        router.add(
+            scorer=scorer_for(self.scoring), method_mapping=MethodMapping().add(caller="fit", callee="score")
+        )
+        return router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+
+    def _routed(
+        self, sample_weight: Any, groups: Any, metadata: dict[str, Any]
+    ) -> tuple[Any, Any, dict[str, Any]]:
+        """The weights for the fits, the groups for the splitter, and the arguments for the scorer."""
+        weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
+        if not get_config()["enable_metadata_routing"]:
+            if metadata:
+                raise TypeError(
+                    f"fit got {', '.join(metadata)}, which it takes only with metadata routing on."
+                )
+            return (
+                sample_weight,
+                groups,
+                weighted if weighted and takes_weights(scorer_for(self.scoring)) else {},
+            )
+        routed = process_routing(
+            self, "fit", **weighted, **metadata, **({} if groups is None else {"groups": groups})
+        )
+        for_scorer, own = dict(routed.scorer.score), self._get_metadata_request()
+        if self.scoring is None and own.score.requests.get("sample_weight") is not False:
+            for_scorer = weighted
+        fit_weights = None if own.fit.requests.get("sample_weight") is False else sample_weight
+        return fit_weights, routed.splitter.split.get("groups", groups), for_scorer
 
     def _estimator(self, **changes: Any) -> Any:
         """The plain estimator, with the parameters that it has in common with the search."""
         names = inspect.signature(self._plain).parameters.keys() & vars(self).keys()
         return self._plain(**{name: getattr(self, name) for name in names} | changes)
 
-    def _study(self, X: Any, rows: Any, y: Any, sample_weight: Any, groups: Any) -> Study:
-        count = row_count(rows)
+    def _search_settings(
+        self, X: Any, data: Backend, y: Any, sample_weight: Any, groups: Any, for_scorer: dict[str, Any]
+    ) -> SearchSettings:
+        count = data.shape[0]
         weights = inputs.sample_weights(sample_weight, count)
+        if "sample_weight" in for_scorer:
+            for_scorer = for_scorer | {
+                "sample_weight": inputs.sample_weights(for_scorer["sample_weight"], count)
+            }
         given_y, y = y, inputs.column(self, y, count)
         targets, class_weights = self._targets(y, count, weights)
-        sample = Sample.of(rows, targets, weights, can_merge(self._kernel_shape(), count))
+        rows = UniqueRows.of(data, self._kernel_shape(), targets, weights)
         estimator = self._estimator(verbose=False, max_time=None)
         classes, y = (self.classes_, y) if is_classifier(self) else (np.empty(0), targets)
-        shown = X if hasattr(X, "iloc") and not is_dask(X) else rows
-        splits = splits_for(self.cv, shown, y, groups, len(classes) > 0)
-        scorer = scorer_for(self.scoring, weights is not None)
-        shown_y = given_y if hasattr(given_y, "iloc") and given_y.ndim == 1 else y
-        return Study(estimator, rows, shown, y, sample, classes, class_weights, splits, *scorer, shown_y)
+        shown = (
+            None
+            if not isinstance(data, CpuBackend)
+            else X
+            if hasattr(X, "iloc") and not is_dask(X)
+            else data.X
+        )
+        splits = splits_for(
+            self.cv, np.empty((count, 0)) if shown is None else shown, y, groups, len(classes) > 0
+        )
+        scoring = (
+            scorer_for(self.scoring),
+            for_scorer,
+            given_y if hasattr(given_y, "iloc") and given_y.ndim == 1 else y,
+        )
+        return SearchSettings(estimator, data, shown, y, rows, classes, class_weights, splits, *scoring)
 
-    def _search(self, study: Study, grid: Grid, control: Control) -> Scoreboard:
-        board, points, done = Scoreboard(len(study.splits)), grid.first_round(), 0.0
-        last, end = time.monotonic(), control.deadline + _REFIT_SHARE * float(self.max_time or 0)
-        least = min(point["C"] for point in points)
+    def _search(self, search: SearchSettings, grid: Grid, settings: Settings, clock: _Clock) -> Scoreboard:
+        board, points, done = Scoreboard(len(search.splits)), grid.first_round(), 0.0
+        least = min(point.get("C", 1) for point in points)
 
         def effort(point: Point) -> float:
             """Roughly how a fit's time grows with C, for the time left."""
-            return min(point["C"] / least, 1e6) ** 0.25 if math.isfinite(least) else 1.0
+            return min(point.get("C", 1) / least, 1e6) ** 0.25 if math.isfinite(least) else 1.0
 
         def on_point(point: Point, folds: int) -> None:
-            nonlocal done, last
-            # The refit has more rows than a fold, and no solution to start from.
-            now = time.monotonic()
-            control.deadline, last = min(control.deadline, end - _REFIT_IN_FOLDS * (now - last) / folds), now
-            done += effort(point) * folds / len(study.splits)
+            nonlocal done
+            clock.on_point(folds)
+            done += effort(point) * folds / len(search.splits)
             if show is not None:
                 show(min(done / (1.3 if grid.can_grow else 1.0) / sum(map(effort, board.points)), 0.99))
 
         with progress_bar(f"Searching with {type(self).__name__}", bool(self.verbose)) as show:
             while points:
                 board.record(
-                    self._run(study, tasks_for(board.enter(points), len(study.splits)), control, on_point)
+                    self._run(
+                        search,
+                        tasks_for(board.enter(points), len(search.splits)),
+                        settings,
+                        lambda: clock.cutoff,
+                        on_point,
+                    )
                 )
                 points = grid.next_round(board.best) if board.finished == len(board.points) else []
         return board
 
-    def _run(self, study: Study, tasks: list[Task], control: Control, on_point: Any) -> list[Trial]:
-        if is_spread(study.X):
-            from widemargin.tuning import spreading
+    def _run(
+        self,
+        search: SearchSettings,
+        tasks: list[KernelTask],
+        settings: Settings,
+        cutoff: Callable[[], float],
+        on_point: Any,
+    ) -> list[Trial]:
+        if not search.data.is_local:
+            from widemargin.tuning import distributed
 
-            if spreading.fits_on_each_worker(study):
-                return spreading.run_spread(study, tasks, control, on_point)
+            if isinstance(search.data, distributed.DaskBackend) and distributed.fits_on_each_worker(
+                search.data
+            ):
+                return distributed.run_distributed(search, search.data, tasks, settings, cutoff, on_point)
         return [
             trial
             for task in tasks
-            if time.monotonic() < control.deadline
-            for trial in run_task(study, task, control, on_point)
+            if now() < cutoff()
+            for trial in run_task(search, task, settings, cutoff, on_point)
         ]
 
-    def _conclude(self, board: Scoreboard) -> None:
+    def _conclude(self, board: Scoreboard, grid: Grid, search: SearchSettings) -> None:
         """Choose the best point, and say what is wrong with the choice."""
         means, best, total = board.means, board.best, len(board.points)
         self.timed_out_ = board.finished < total
         if self.timed_out_:
-            best = best if board.finished else total // 2
+            middle = {name: axis.values[axis.first[len(axis.first) // 2]] for name, axis in grid.axes.items()}
+            best = best if board.finished else board.points.index(middle)
             outcome = "the best of those" if board.finished else "the middle of the grid"
             message = (
                 f"The search ran out of time (max_time={self.max_time}) after {board.finished} of {total}"
@@ -127,6 +212,10 @@ class Search(KernelMachine):
                 f"{message} points, and uses {outcome}. Raise max_time.", ConvergenceWarning, stacklevel=3
             )
         elif np.isnan(means).all():
+            formulation = self._estimator(**board.points[0])._formulation()
+            formulation.made_solvable(
+                search.rows, formulation.unit_costs(search.rows, search.class_weights), strictly=True
+            )
             raise ValueError(
                 "No point of the grid has a score. Either no hard margin exists, so that Cs needs a finite "
                 "value, or the score is undefined on each fold, as R² is on one test row: use fewer folds."
@@ -134,7 +223,8 @@ class Search(KernelMachine):
         elif np.isnan(board.table[0]).any():
             message = (
                 f"{np.isnan(board.table[0]).sum()} of {board.table[0].size} scores are NaN: there is no hard "
-                "margin, or the score is undefined. Folds with no score at any point are left out."
+                "margin, nu is infeasible, or the score is undefined. "
+                "Folds with no score at any point are left out."
             )
             warnings.warn(message, FitFailedWarning, stacklevel=3)
         if board.status >= Status.STALLED:
@@ -150,10 +240,10 @@ class Search(KernelMachine):
             float(means[best]),
         )
 
-    def _refit(self, study: Study, sample_weight: Any, spent: float) -> None:
-        left = self.max_time and max(self.max_time - spent, _REFIT_SHARE * self.max_time)
+    def _refit(self, X: Any, y: Any, sample_weight: Any, seconds: float) -> None:
+        left = self.max_time and max(seconds, _REFIT_SHARE / 2 * self.max_time)
         model, began = self._estimator(**self.best_params_, max_time=left), time.perf_counter()
-        model.fit(study.shown, study.y, sample_weight).set_params(max_time=self.max_time)
+        model.fit(X, y, sample_weight).set_params(max_time=self.max_time)
         self.refit_time_ = time.perf_counter() - began
         self._become(model)
 
@@ -161,6 +251,7 @@ class Search(KernelMachine):
         """Take on a fitted plain estimator's attributes."""
         parameters = inspect.signature(self._plain).parameters
         self.__dict__.update({name: value for name, value in vars(model).items() if name not in parameters})
-        self.best_estimator_, self.C_ = model, model.C
-        if hasattr(model, "epsilon"):
-            self.epsilon_ = model.epsilon
+        self.best_estimator_ = model
+        self.__dict__.update(
+            {f"{name}_": getattr(model, name) for name in ("C", "epsilon") if name in parameters}
+        )

@@ -1,23 +1,28 @@
-"""The unit of a search's work: some folds at one kernel, along all its values of C and ε."""
+"""The unit of a search's work: some folds at one kernel, along all its values of C, ε and ν."""
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
-from widemargin.machines.cross_validation import CrossValidation, Trained
-from widemargin.solvers.control import Control
-from widemargin.solvers.problem import Status, Unbounded
+from widemargin.dual.problem import Status
+from widemargin.dual.witness import Unbounded
+from widemargin.formulations.formulation import Formulation
+from widemargin.runtime.interrupts import OutOfTime, time_limit
+from widemargin.solvers.settings import Settings
+from widemargin.training.cross_validation import CrossValidation, FoldModels
 from widemargin.tuning.grid import Point
-from widemargin.tuning.scoring import Judge
-from widemargin.tuning.sharing import shared_kernel
-from widemargin.tuning.study import Study
+from widemargin.tuning.scoring import FoldScorer
+from widemargin.tuning.search_settings import SearchSettings
+from widemargin.tuning.shared_kernel import shared_kernel
 
 _POINTS_AT_ONCE = 12
 _NUMBERS_AT_ONCE = 1 << 22  # coefficients and scores
 
 
-class Task(NamedTuple):
+class KernelTask(NamedTuple):
     points: dict[int, Point]  # by their numbers in the search; all have the same γ or σ
     folds: Sequence[int]
 
@@ -27,13 +32,13 @@ class Trial(NamedTuple):
 
     point: int
     fold: int
-    score: float  # NaN if the fold has no hard margin
+    score: float  # NaN if the fold has no hard margin, or ν is infeasible
     fit_time: float
     score_time: float
     status: Status
 
 
-def tasks_for(points: dict[int, Point], folds: int) -> list[Task]:
+def tasks_for(points: dict[int, Point], folds: int) -> list[KernelTask]:
     """A task for each width, the middle ones first, so that a search cut short has tried the likeliest."""
     groups: dict[object, dict[int, Point]] = {}
     for number, point in points.items():
@@ -42,64 +47,81 @@ def tasks_for(points: dict[int, Point], folds: int) -> list[Task]:
     tasks = []
     for _, (width, group) in ordered:
         if width == "scale":  # it depends on the training rows, so each fold has its own kernel
-            tasks += [Task(group, [fold]) for fold in range(folds)]
+            tasks += [KernelTask(group, [fold]) for fold in range(folds)]
         else:
-            tasks.append(Task(group, range(folds)))
+            tasks.append(KernelTask(group, range(folds)))
     return tasks
 
 
 def run_task(
-    study: Study,
-    task: Task,
-    control: Control,
+    search: SearchSettings,
+    task: KernelTask,
+    settings: Settings,
+    cutoff: Callable[[], float],
     on_point: Callable[[Point, int], None] = lambda point, folds: None,
 ) -> list[Trial]:
-    """The trials that finish before the control's deadline. `on_point` hears each, and how many folds."""
-    with shared_kernel(study, list(task.points.values()), task.folds, control) as validation:
-        return [trial for some in _path(validation, study, task, on_point) for trial in some]
+    """The trials that finish before the `cutoff`, which may move. `on_point` hears each, and how many folds.
 
-
-def _path(
-    validation: CrossValidation, study: Study, task: Task, on_point: Callable[[Point, int], None]
-) -> Iterator[list[Trial]]:
-    """Go up in C, and score several points at a time."""
-    machine, waiting = study.estimator._machine(), _Waiting(validation, study, task)
-    for number in sorted(
-        task.points, key=lambda at: (task.points[at]["C"], -task.points[at].get("epsilon", 0))
-    ):
-        point, began = task.points[number], time.perf_counter()
-        try:
-            trained = validation.train(machine._replace(C=point["C"], epsilon=point.get("epsilon", 0.0)))
-        except Unbounded:
-            validation.solver.control.cancelled = False  # which stopped the other folds
-            yield [Trial(number, fold, math.nan, 0.0, 0.0, Status.OPTIMAL) for fold in task.folds]
-            continue
-        if trained.status == Status.MAX_TIME:
-            break
-        waiting.points[number] = trained, (time.perf_counter() - began) / len(task.folds)
-        on_point(point, len(task.folds))
-        if len(waiting.points) == _POINTS_AT_ONCE or len(waiting.points) * trained.size > _NUMBERS_AT_ONCE:
-            yield waiting.scored()
-    yield waiting.scored()
+    It goes up in C, and scores several points at a time unless time may run out.
+    """
+    trials, base = list[Trial](), search.estimator._formulation()
+    order = sorted(task.points.items(), key=lambda item: (item[1].get("C", 0), -item[1].get("epsilon", 0)))
+    with suppress(OutOfTime):
+        with time_limit(cutoff()):
+            waiting = _Waiting(
+                shared_kernel(search, list(task.points.values()), task.folds, settings), search, task
+            )
+        for number, point in order:
+            formulation = replace(base, **{name: point[name] for name in point.keys() - {"gamma", "sigma"}})
+            with time_limit(cutoff()):
+                if not waiting.train(number, formulation):
+                    trials += [Trial(number, fold, math.nan, 0.0, 0.0, Status.OPTIMAL) for fold in task.folds]
+                elif waiting.is_full or cutoff() < math.inf:
+                    trials += waiting.scored()
+            on_point(point, len(task.folds))
+        trials += waiting.scored()
+    return trials
 
 
 class _Waiting:
     """Points that are trained, each with its seconds for a fold, until they are scored together."""
 
-    def __init__(self, validation: CrossValidation, study: Study, task: Task) -> None:
-        self.validation, self.task = validation, task
-        self.judges = [Judge(study, *study.splits[number]) for number in task.folds]
-        self.points: dict[int, tuple[Trained, float]] = {}
+    def __init__(self, validation: CrossValidation, search: SearchSettings, task: KernelTask) -> None:
+        self.validation, self.search, self.task = validation, search, task
+        self.scorers = [FoldScorer(search, *search.splits[number]) for number in task.folds]
+        self.points: dict[int, tuple[FoldModels, float]] = {}
+
+    @property
+    def is_full(self) -> bool:
+        numbers = sum(models.size for models, _ in self.points.values())
+        return len(self.points) == _POINTS_AT_ONCE or numbers > _NUMBERS_AT_ONCE
+
+    def train(self, number: int, formulation: Formulation) -> bool:
+        """False if the point has no model."""
+        began, rows = time.perf_counter(), self.search.rows
+        if (
+            formulation.made_solvable(
+                rows, formulation.unit_costs(rows, self.search.class_weights), strictly=False
+            )
+            is not formulation
+        ):
+            return False
+        try:
+            models = self.validation.train(formulation)
+        except Unbounded:
+            return False
+        self.points[number] = models, (time.perf_counter() - began) / len(self.task.folds)
+        return True
 
     def scored(self) -> list[Trial]:
         points, self.points, trials = self.points, {}, []
-        for place, (fold, judge) in enumerate(
-            zip(self.task.folds, self.judges, strict=True) if points else ()
+        for place, (fold, scorer) in enumerate(
+            zip(self.task.folds, self.scorers, strict=True) if points else ()
         ):
             began = time.perf_counter()
-            held_out = self.validation.scores(place, [trained for trained, _ in points.values()])
-            scores = list(map(judge.score, (self.task.points[number] for number in points), held_out))
+            held_out = self.validation.scores(place, [models for models, _ in points.values()])
+            scores = list(map(scorer.score, (self.task.points[number] for number in points), held_out))
             score_time = (time.perf_counter() - began) / len(points)
-            for (number, (trained, fit_time)), score in zip(points.items(), scores, strict=True):
-                trials.append(Trial(number, fold, score, fit_time, score_time, trained.status))
+            for (number, (models, fit_time)), score in zip(points.items(), scores, strict=True):
+                trials.append(Trial(number, fold, score, fit_time, score_time, models.status))
         return trials

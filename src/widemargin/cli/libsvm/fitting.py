@@ -2,58 +2,66 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from widemargin.backends.cpu.backend import CpuBackend
 from widemargin.cli.libsvm.command import Refusal, warn
 from widemargin.cli.libsvm.summary import print_summary, warn_about
-from widemargin.formats.libsvm_conversion import as_matrix, serial_rows, to_libsvm
+from widemargin.dual.problem import Floats, Indices
+from widemargin.formats.libsvm_conversion import as_expansion, as_matrix, serial_rows, to_libsvm
 from widemargin.formats.libsvm_data import LibsvmData, used_features
-from widemargin.formats.libsvm_model import LARGEST_INTEGER, SVM_TYPES, LibsvmModel
+from widemargin.formats.libsvm_model import LARGEST_INTEGER, LibsvmModel
+from widemargin.formulations.c_svc import CSvc
+from widemargin.formulations.epsilon_svr import EpsilonSvr
+from widemargin.formulations.formulation import Formulation
+from widemargin.formulations.nu_svc import NuSvc
+from widemargin.formulations.nu_svr import NuSvr
+from widemargin.formulations.one_class import OneClass
+from widemargin.formulations.unique_rows import UniqueRows
 from widemargin.kernels.kernel import Kernel
-from widemargin.machines.calibration import Calibration
-from widemargin.machines.machine import Kind, Machine
-from widemargin.machines.model import Model
-from widemargin.machines.sample import Sample, can_merge
-from widemargin.machines.sigmoids import Sigmoids
-from widemargin.machines.training import train
+from widemargin.model.model import Model
+from widemargin.model.sigmoids import Sigmoids
 from widemargin.preprocessing.sparse import select_features
-from widemargin.solvers.control import Control
-from widemargin.solvers.problem import Floats, Indices
-from widemargin.solvers.solver import Solver, solver_for
+from widemargin.solvers.settings import Settings
+from widemargin.training.job import Job
+from widemargin.training.pipeline import train
 
+FORMULATIONS = CSvc, NuSvc, OneClass, EpsilonSvr, NuSvr
 KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 
 
 @dataclass(frozen=True)
-class Job:
+class Request:
     data: LibsvmData
-    machine: Machine
+    formulation: Formulation
     kernel: Kernel
-    control: Control
+    settings: Settings
     weights: dict[float, float]  # a factor on C for some labels
     wants_probabilities: bool
     quiet: bool
 
     @classmethod
-    def of(cls, data: LibsvmData, options: dict[str, Any]) -> "Job":
+    def of(cls, data: LibsvmData, options: dict[str, Any]) -> "Request":
         largest_index = data.rows.shape[1] - 1
         gamma = options["g"] or (1 / largest_index if largest_index else 0.0)
-        machine = Machine(cast(Kind, SVM_TYPES[options["s"]]), options["c"], options["n"], options["p"])
+        formulation = FORMULATIONS[options["s"]].with_parameters(
+            {"C": options["c"], "nu": options["n"], "epsilon": options["p"]}
+        )
         kernel = Kernel(KERNELS[options["t"]], gamma, options["d"], options["r"])
         cache_bytes = int(min(options["m"], 2**30) * 2**20)
-        control = Control(tol=options["e"], cache_bytes=cache_bytes, shrinking=bool(options["h"]))
-        job = cls(data, machine, kernel, control, options["w"], bool(options["b"]), options["q"])
-        job._check()
-        return job
+        settings = Settings(tol=options["e"], cache_bytes=cache_bytes, shrinking=bool(options["h"]))
+        request = cls(data, formulation, kernel, settings, options["w"], bool(options["b"]), options["q"])
+        request._check()
+        return request
 
     def _check(self) -> None:
         labels, rows = self.data.labels, self.data.rows
         if max(np.abs(labels).max(), np.abs(rows.data).max(initial=0)) > 1e150:
             raise ValueError("the data has a number above 1e150, too large to square; scale it down")
-        if not self.machine.is_classifier:
+        if not self.formulation.is_classifier:
             return
         if len(odd := labels[(labels % 1 != 0) | (np.abs(labels) > LARGEST_INTEGER)]):
             raise ValueError(
@@ -62,12 +70,15 @@ class Job:
         for label in sorted(self.weights.keys() - set(self.classes.tolist())):
             warn(f"class label {label:.17g} specified in weight is not found")
         sizes = np.bincount(self.targets)
-        if self.machine.kind == "nu_svc" and self.machine.nu * (sizes.min() + sizes.max()) / 2 > sizes.min():
+        if (
+            isinstance(self.formulation, NuSvc)
+            and self.formulation.nu * (sizes.min() + sizes.max()) / 2 > sizes.min()
+        ):
             raise ValueError("specified nu is infeasible")
         if self.class_weights is not None and np.count_nonzero(self.class_weights) < min(2, len(sizes)):
             raise ValueError("at least two classes need a weight above 0")
 
-    def on_rows(self, rows: Indices) -> "Job":
+    def on_rows(self, rows: Indices) -> "Request":
         return replace(self, data=LibsvmData(self.data.rows[rows], self.data.labels[rows]))
 
     @cached_property
@@ -78,20 +89,20 @@ class Job:
 
     @cached_property
     def targets(self) -> Any:
-        if not self.machine.is_classifier:
-            return self.data.labels * (self.machine.kind != "one_class") + 0.0
+        if not self.formulation.is_classifier:
+            return self.data.labels * (self.formulation.name != "one_class") + 0.0
         order = self.classes.argsort()
         return order[self.classes[order].searchsorted(self.data.labels)]
 
     @cached_property
     def class_weights(self) -> Floats | None:
-        if self.machine.kind != "c_svc" or not self.weights:
+        if self.formulation.name != "c_svc" or not self.weights:
             return None
         return np.array([self.weights.get(label, 1.0) for label in self.classes.tolist()])
 
     @property
     def has_one_class(self) -> bool:
-        return self.machine.is_classifier and len(self.classes) == 1
+        return self.formulation.is_classifier and len(self.classes) == 1
 
     @cached_property
     def serial_numbers(self) -> Indices:
@@ -115,14 +126,11 @@ class Job:
         return select_features(rows, columns).toarray().take(places, axis=1)
 
     @cached_property
-    def sample(self) -> Sample:
-        return Sample.of(self.X, self.targets, None, can_merge(self.kernel, len(self.targets)))
-
-    @cached_property
-    def solver(self) -> Solver:
-        return solver_for(
-            self.X, self.kernel, self.sample.rows, self.control, self.machine.kind != "one_class"
-        )
+    def job(self) -> Job:
+        data = CpuBackend(self.X, self.kernel.name == "precomputed")
+        seed = 0 if self.wants_probabilities and self.formulation.is_classifier else None
+        rows = UniqueRows.of(data, self.kernel, self.targets)
+        return Job(self.formulation, self.kernel, data, rows, self.settings, self.class_weights, seed)
 
     def fit(self) -> LibsvmModel:
         """The model, with a classifier's sigmoids if probabilities are wanted."""
@@ -131,23 +139,24 @@ class Job:
                 print("WARNING: training data in only one class. See README for details.\nTotal nSV = 0")
             empty = Model(self.kernel, np.zeros(0, np.int64), None, np.zeros((0, 0)), np.zeros(0))
             sigmoids = Sigmoids(*np.zeros((2, 0))) if self.wants_probabilities else None
-            return to_libsvm(self.machine.kind, empty, csr_array((0, 1)), self.classes, np.zeros(1), sigmoids)
-        calibration = None
-        if self.wants_probabilities and self.machine.is_classifier:
-            calibration = Calibration(self.solver, self.sample)
-        fit = train(
-            *(self.machine, self.kernel, self.X, self.sample, self.control, self.class_weights),
-            solver=self.solver,
-            on_solved=calibration.add if calibration else None,
-        )
+            return to_libsvm(
+                self.formulation.name, empty, csr_array((0, 1)), self.classes, np.zeros(1), sigmoids
+            )
+        fit = train(self.job)
         warn_about(fit)
-        support = fit.model.support
         if not self.quiet:
-            print_summary(self.machine, fit, self.targets, self.class_weights)
-        is_precomputed = self.kernel.name == "precomputed"
-        vectors = serial_rows(self.serial_numbers[support]) if is_precomputed else self.data.rows[support]
-        if not self.machine.is_classifier:
-            return to_libsvm(self.machine.kind, fit.model, vectors)
-        sizes = np.bincount(self.targets[support], minlength=len(self.classes))
-        sigmoids = calibration.sigmoids if calibration else None
-        return to_libsvm(self.machine.kind, fit.model, vectors, self.classes, sizes, sigmoids)
+            print_summary(self.formulation, fit, self.targets, self.class_weights)
+        labels, support = self.classes if self.formulation.is_classifier else None, fit.model.support
+        sizes = None if labels is None else np.bincount(self.targets[support], minlength=len(labels))
+        model, sizes = as_expansion(fit.model, sizes)
+        if self.kernel.name == "precomputed":
+            vectors = serial_rows(self.serial_numbers[support])
+        elif model is fit.model:
+            vectors = self.data.rows[support]
+        else:
+            w = csr_array(model.vectors)
+            vectors = csr_array(
+                (w.data, used_features(self.data.rows)[w.indices], w.indptr),
+                (w.shape[0], self.data.rows.shape[1]),
+            )
+        return to_libsvm(self.formulation.name, model, vectors, labels, sizes, fit.sigmoids)

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
+from widemargin.dual.problem import Floats
 from widemargin.formats.libsvm_conversion import as_matrix, from_libsvm
 from widemargin.formats.libsvm_data import used_features, with_width
 from widemargin.formats.libsvm_model import DENSITY_MARKS, LibsvmModel
 from widemargin.kernels.layout import row_sums
-from widemargin.machines.model import Model
+from widemargin.model.model import Model
 from widemargin.preprocessing.sparse import select_features
-from widemargin.solvers.problem import Floats
 
 LAPLACE_LINES = (
     "Prob. model for test data: target value = predicted value + z,\n"

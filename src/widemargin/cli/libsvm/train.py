@@ -64,20 +64,20 @@ def train(arguments: list[str]) -> None:
     options, (path, *named) = parse_options(arguments, DEFAULTS, files=range(1, 3))
     _check(options)
 
-    from widemargin.cli.libsvm.fitting import Job
+    from widemargin.cli.libsvm.fitting import Request
     from widemargin.cli.libsvm.validation import cross_validate, fit_with_probabilities
     from widemargin.formats.libsvm_data import read_libsvm
     from widemargin.formats.libsvm_model import write_model
 
     with blaming("can't open input file", path):
-        job = Job.of(read_libsvm(path), options)
+        request = Request.of(read_libsvm(path), options)
     if options["v"] > 1:
-        cross_validate(job, options["v"])
+        cross_validate(request, options["v"])
         return
     output = named[0] if named else f"{Path(path).name}.model"
     refuse_overwriting(output, path)
     with blaming("can't save model to file", output), atomic_path(output) as draft:
-        write_model(fit_with_probabilities(job) if job.wants_probabilities else job.fit(), draft)
+        write_model(fit_with_probabilities(request) if request.wants_probabilities else request.fit(), draft)
 
 
 def main() -> None:

@@ -5,25 +5,27 @@ from dataclasses import replace
 import numpy as np
 
 from widemargin.cli.libsvm.command import warn
-from widemargin.cli.libsvm.fitting import Job
+from widemargin.cli.libsvm.fitting import Request
 from widemargin.cli.libsvm.scoring import LAPLACE_LINES, Predictor, squared_errors
+from widemargin.dual.problem import Floats, Status
+from widemargin.dual.witness import Unbounded
 from widemargin.formats.libsvm_model import DENSITY_MARKS, LibsvmModel
-from widemargin.machines.cross_validation import CrossValidation, Fold
-from widemargin.machines.dealing import FOLDS
-from widemargin.machines.voting import winners
-from widemargin.solvers.problem import Floats, Indices, Status, Unbounded
+from widemargin.model.voting import winners
+from widemargin.training.calibration_folds import FOLDS
+from widemargin.training.cross_validation import CrossValidation, Fold
+from widemargin.training.splitting import deal, shuffled_by_class
 
 _FOLDS_AT_ONCE = 32  # each has a weight for every row
 
 
-def cross_validate(job: Job, folds: int) -> None:
-    labels = job.data.labels
+def cross_validate(request: Request, folds: int) -> None:
+    labels = request.data.labels
     if len(labels) < 2:
         raise ValueError("cross-validation needs at least two rows")
     if folds > len(labels):
         warn(f"# folds ({folds}) > # data ({len(labels)}). Will use leave-one-out cross validation")
-    predicted = _held_out(job, folds)
-    if job.machine.kind.endswith("svr"):
+    predicted = _held_out(request, folds)
+    if request.formulation.name.endswith("svr"):
         error, correlation = squared_errors(predicted, labels)
         print(f"Cross Validation Mean squared error = {error:g}")
         print(f"Cross Validation Squared correlation coefficient = {correlation:g}")
@@ -31,54 +33,53 @@ def cross_validate(job: Job, folds: int) -> None:
         print(f"Cross Validation Accuracy = {100 * np.mean(predicted == labels):g}%")
 
 
-def _test_rows(job: Job, folds: int) -> list[Indices]:
-    """Shuffled the same way in every run, and with each class spread evenly."""
-    order = np.random.default_rng(0).permutation(len(job.targets))
-    if job.machine.is_classifier:
-        order = order[job.targets[order].argsort(kind="stable")]
-    return [np.sort(order[fold::folds]) for fold in range(min(folds, len(order)))]
-
-
-def _held_out(job: Job, folds: int) -> Floats:
+def _held_out(request: Request, folds: int) -> Floats:
     """Each row's prediction by the model that didn't see it."""
-    tests, everything = _test_rows(job, folds), np.arange(len(job.targets))
-    predicted = job.data.labels.copy()
-    if job.has_one_class:
+    strata = request.targets if request.formulation.is_classifier else np.zeros(len(request.targets))
+    tests, everything = deal(shuffled_by_class(strata, 0), folds), np.arange(len(strata))
+    predicted = request.data.labels.copy()
+    if request.has_one_class:
         return predicted
-    if job.wants_probabilities and job.machine.is_classifier:
+    if request.wants_probabilities and request.formulation.is_classifier:
         for test in tests:
-            model = replace(job.on_rows(np.delete(everything, test)), quiet=True).fit()
-            predicted[test], _ = Predictor(model).predict_with_probabilities(job.data.rows[test])
+            model = replace(request.on_rows(np.delete(everything, test)), quiet=True).fit()
+            predicted[test], _ = Predictor(model).predict_with_probabilities(request.data.rows[test])
         return predicted
+    solver = request.job.solver()
     for first in range(0, len(tests), _FOLDS_AT_ONCE):
         group = tests[first : first + _FOLDS_AT_ONCE]
-        posed = [Fold.of(job.sample, np.delete(everything, test), test, job.class_weights) for test in group]
+        posed = [
+            Fold.of(request.job.rows, np.delete(everything, test), test, request.class_weights)
+            for test in group
+        ]
         try:
-            held_out = CrossValidation(job.solver, posed).held_out(job.machine)
+            held_out = CrossValidation(solver, posed).held_out(request.formulation)
         except Unbounded:
             raise ValueError("a fold has no hard margin; use a finite -c") from None
         if held_out.status >= Status.STALLED:
             warn("the solver stalled, so held-out scores are rough. Scale the data with wm-svm-scale.")
         for test, scores in zip(group, held_out.scores, strict=True):
-            if job.machine.is_classifier:
-                predicted[test] = job.classes[winners(scores, len(job.classes) * (len(job.classes) > 2))]
+            if request.formulation.is_classifier:
+                predicted[test] = request.classes[
+                    winners(scores, len(request.classes) * (len(request.classes) > 2))
+                ]
             else:
                 predicted[test] = (
-                    np.where(scores[0] >= 0, 1, -1) if job.machine.kind == "one_class" else scores[0]
+                    np.where(scores[0] >= 0, 1, -1) if request.formulation.name == "one_class" else scores[0]
                 )
     return predicted
 
 
-def fit_with_probabilities(job: Job) -> LibsvmModel:
-    model = job.fit()
-    if job.machine.is_classifier:
+def fit_with_probabilities(request: Request) -> LibsvmModel:
+    model = request.fit()
+    if request.formulation.is_classifier:
         return model
-    if job.machine.kind == "one_class":
-        return replace(model, density_marks=density_marks(Predictor(model).scores(job.data.rows)))
-    if len(job.targets) < 2:
+    if request.formulation.name == "one_class":
+        return replace(model, density_marks=density_marks(Predictor(model).scores(request.data.rows)))
+    if len(request.targets) < 2:
         raise ValueError("-b 1 needs at least two rows")
-    scale = laplace_scale(job.data.labels - _held_out(job, FOLDS))
-    if not job.quiet:
+    scale = laplace_scale(request.data.labels - _held_out(request, FOLDS))
+    if not request.quiet:
         print(f"{LAPLACE_LINES} {scale:g}")
     return replace(model, prob_a=np.array([scale]))
 

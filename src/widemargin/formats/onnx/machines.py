@@ -7,8 +7,8 @@ from scipy.sparse import csr_array
 
 from widemargin.formats.onnx.graph import INTEGER, Graph
 from widemargin.kernels.layout import medians, to_dense
-from widemargin.machines.model import Model
-from widemargin.machines.sigmoids import Sigmoids
+from widemargin.model.model import Model
+from widemargin.model.sigmoids import Sigmoids
 
 MOST_NUMBERS = 200_000_000  # an ONNX file is one protocol buffer, which ends at 2 GB
 _LEAST = 1e-7
@@ -73,7 +73,7 @@ def _sides(classes: int) -> tuple[Any, Any]:
 
 
 def tally(graph: Graph, pair_scores: str, classes: int, with_margins: bool) -> str:
-    """Rows × classes, as `machines.voting.tally` has it."""
+    """Rows × classes, as `model.voting.tally` has it."""
     first, second = _sides(classes)
     signs = graph.constant(first - second)
     wins = graph.number(graph("GreaterOrEqual" if with_margins else "Greater", pair_scores, 0.0))

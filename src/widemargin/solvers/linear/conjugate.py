@@ -1,41 +1,40 @@
-"""Newton directions by conjugate gradients, for systems too large to factorise."""
+"""Newton directions by diagonally preconditioned conjugate gradients, for systems too large to factorise."""
 
 import numpy as np
 
+from widemargin.dual.problem import Floats, Indices
 from widemargin.runtime.compiling import compiled
-from widemargin.solvers.linear.rows import Rows, add, add_squares, dot
-from widemargin.solvers.linear.task import Task
-from widemargin.solvers.problem import Floats, Indices
+from widemargin.runtime.interrupts import check_interrupts
+from widemargin.solvers.linear.rows import CentredRows, add, add_squares, dot
 
 REMAINDER = 0.05  # the share of the gradient that a direction may leave
 MOST_ITERATIONS = 500
 
 
 def conjugate_gradients(
-    task: Task, rows: Indices, stiffness: float, gradient: Floats, direction: Floats
+    data: CentredRows, rows: Indices, penalty: float, gradient: Floats, direction: Floats
 ) -> None:
     """Solve (I + σAᵀA)·direction = −gradient roughly. Every iterate is a direction of descent."""
     scales, search, image = np.zeros((3, len(gradient)))
-    add_squares(task.data, rows, scales)
+    add_squares(data, rows, scales)
     scales[-1] = len(rows)
-    scales = 1 / (1 + stiffness * scales)
+    scales = 1 / (1 + penalty * scales)
     remainder = -gradient
     direction[:] = 0
     goal = REMAINDER**2 * (remainder @ (scales * remainder))
-    burst, size = min(MOST_ITERATIONS, 1 + 8 * task.part_size // (len(rows) + 1)), np.inf
+    burst, size = min(MOST_ITERATIONS, 1 + 8 * data.part_size // (len(rows) + 1)), np.inf
     for _ in range(MOST_ITERATIONS // burst):
-        size = _iterate(
-            task.data, rows, stiffness, scales, direction, remainder, search, image, size, goal, burst
-        )
-        if not size > goal or task.control.stop_reason(-1):
+        size = _iterate(data, rows, penalty, scales, direction, remainder, search, image, size, goal, burst)
+        if not size > goal:
             break
+        check_interrupts()
 
 
 @compiled(reorder=True)
 def _iterate(
-    data: Rows,
+    data: CentredRows,
     rows: Indices,
-    stiffness: float,
+    penalty: float,
     scales: Floats,
     direction: Floats,
     remainder: Floats,
@@ -56,7 +55,7 @@ def _iterate(
             image[j] = search[j] = scales[j] * remainder[j] + size / previous * search[j]
         total = 0.0
         for i in range(len(rows)):
-            factor = stiffness * (dot(data, rows[i], search) + search[-1])
+            factor = penalty * (dot(data, rows[i], search) + search[-1])
             add(data, rows[i], factor, image)
             total += factor
         image[-1] = total

@@ -4,52 +4,61 @@ The identity has no entry for the bias. The system is factorised over the featur
 whichever is smaller, and left to conjugate gradients where both are large.
 """
 
+from functools import cached_property
+
 import numpy as np
 
+from widemargin.dual.problem import Floats, Indices
 from widemargin.runtime.compiling import compiled, internal
 from widemargin.solvers.linear.conjugate import conjugate_gradients
 from widemargin.solvers.linear.lapack import LOWER, PLAIN, potrf, potrs, syrk
-from widemargin.solvers.linear.rows import Rows, add, combination, dot, products
-from widemargin.solvers.linear.task import Task
-from widemargin.solvers.problem import Floats, Indices
+from widemargin.solvers.linear.rows import CentredRows, add, combination, dot, products, squared_norms
+from widemargin.solvers.plan import LARGEST_FACTOR
 
-LARGEST_FACTOR = 2048
-BLOCK_ROWS = 128
+BLOCK_ROWS = 128  # added to the Hessian at a time, which is enough for BLAS's full speed
 DAMPING = 1e-14  # of the diagonal: about its rounding error
 
 
 class Directions:
     """Keeps the products of the free rows from one step to the next, since few of those rows change."""
 
-    def __init__(self, task: Task) -> None:
-        self.task, self.data, self.rows = task, task.data, task.problem.rows
-        self.direction = np.zeros(task.data.width + 1)
+    def __init__(self, data: CentredRows, rows: Indices) -> None:
+        self.data, self.rows = data, rows
+        self.direction = np.zeros(data.width + 1)
         self.factor = self.gram = self.block = self.kernel = np.empty((0, 0))
         self.free = self.in_gram = self.in_kernel = np.empty(0, np.int64)
         self.updates = 0
-        self.exact = True  # whether the last direction was
-        self.whole = True  # whether it moved w as well as the bias
 
-    def find(self, free: Indices, stiffness: float, gradient: Floats, sticky: bool = False) -> Floats:
-        """With `sticky`, the last system's rows stay in, so that steps can't zigzag between their kinks."""
+    @cached_property
+    def _row_norm(self) -> float:
+        norms = np.empty(len(some := self.rows[:: len(self.rows) // 64 + 1].copy()))
+        squared_norms(self.data, some, norms)
+        return float(norms.mean())
+
+    def find(
+        self, free: Indices, penalty: float, gradient: Floats, sticky: bool
+    ) -> tuple[Floats, bool] | None:
+        """The direction, and whether it is exact; None if there are no rows.
+
+        With `sticky`, the last system's rows stay in, so that steps can't zigzag between their kinks.
+        """
         truly_free = len(free)
         self.free = free = np.union1d(self.free, free) if sticky else free.copy()
         count, width = len(free), self.data.width
-        self.whole = bool(count or not self.whole or not gradient[-1])
-        self.exact = self.whole and count == truly_free
+        if not count:
+            return None
         # Over the rows, terms of size σ‖x‖² cancel, and a scale for each feature is not absorbed.
-        precise = stiffness * self.task.row_norm < 1e9
-        if not count:  # nothing ties the bias to w, and it has no curvature, so the two take turns
-            self.direction[:-1] = -gradient[:-1] * self.whole
-            self.direction[-1] = 0.0 if self.whole else -gradient[-1] / stiffness
-        elif count < min(0.6 * (width - 40), LARGEST_FACTOR) and (precise or width > LARGEST_FACTOR):
-            self._over_rows(free, stiffness, gradient)
+        are_few = count < min(0.6 * (width - 40), LARGEST_FACTOR)
+        if are_few and (width > LARGEST_FACTOR or penalty * self._row_norm < 1e9):
+            self._over_rows(free, penalty, gradient)
         elif width <= LARGEST_FACTOR:
-            self._over_features(free, stiffness, gradient)
+            if not len(self.factor):
+                self.factor = np.empty((width + 1, width + 1))
+            solve_over_features(self.products(free), penalty, gradient, self.factor, self.direction)
         else:
-            self.exact = False
-            conjugate_gradients(self.task, self.rows[free], stiffness, gradient, self.direction)
-        return self.direction
+            conjugate_gradients(self.data, self.rows[free], penalty, gradient, self.direction)
+            return self.direction, False
+        return self.direction, count == truly_free
 
     def products(self, free: Indices) -> Floats:
         """AᵀA, in the upper triangle."""
@@ -62,13 +71,7 @@ class Directions:
         self.in_gram = free.copy()
         return self.gram
 
-    def _over_features(self, free: Indices, stiffness: float, gradient: Floats) -> None:
-        gram = self.products(free)
-        if not len(self.factor):
-            self.factor = np.empty_like(gram)
-        _solve(gram, 1 / stiffness, len(gradient) - 1, self.factor, gradient, -1 / stiffness, self.direction)
-
-    def _over_rows(self, free: Indices, stiffness: float, gradient: Floats) -> None:
+    def _over_rows(self, free: Indices, penalty: float, gradient: Floats) -> None:
         count = len(free)
         kernel, factor = np.empty((2, count, count))
         sides, solved = np.ones((2, 2, count))
@@ -79,11 +82,18 @@ class Directions:
         self.in_kernel, self.kernel = free, kernel
         rows = self.rows[free]
         products(self.data, rows, gradient, 0.0, sides[0])
-        _solve(kernel, 1 / stiffness, count, factor, sides.reshape(-1), 1.0, solved.reshape(-1))
+        _solve(kernel, 1 / penalty, count, factor, sides.reshape(-1), 1.0, solved.reshape(-1))
         # Woodbury's identity, with the bias as the multiplier of a constraint on the sum.
         reached, per_bias = solved.sum(axis=1)
         self.direction[-1] = bias = (reached - gradient[-1]) / per_bias
         self.direction[:-1] = combination(self.data, rows, solved[0] - bias * solved[1]) - gradient[:-1]
+
+
+def solve_over_features(
+    gram: Floats, penalty: float, gradient: Floats, factor: Floats, direction: Floats
+) -> None:
+    """`gram` is AᵀA, in the upper triangle. `factor` is room for another such matrix."""
+    _solve(gram, 1 / penalty, len(gradient) - 1, factor, gradient, -1 / penalty, direction)
 
 
 @internal
@@ -94,7 +104,13 @@ def _clear(vector: Floats) -> None:
 
 @internal
 def _add_to_gram(
-    data: Rows, rows: Indices, wanted: Indices, unless: Indices, sign: float, block: Floats, gram: Floats
+    data: CentredRows,
+    rows: Indices,
+    wanted: Indices,
+    unless: Indices,
+    sign: float,
+    block: Floats,
+    gram: Floats,
 ) -> None:
     """Add sign·AᵀA for the variables in `wanted` but not in `unless`. Both lists ascend."""
     size, filled, k = len(gram), 0, 0
@@ -106,10 +122,10 @@ def _add_to_gram(
             if len(data.starts) and 4 * (data.starts[row + 1] - data.starts[row]) < size:
                 end = np.uint64(data.starts[row + 1])
                 for first in range(np.uint64(data.starts[row]), end):
-                    line, value = gram[data.columns[first]], sign * data.values[first]
+                    gram_row, value = gram[data.columns[first]], sign * data.values[first]
                     for second in range(first, end):
-                        line[data.columns[second]] += value * data.values[second]
-                    line[size - 1] += value
+                        gram_row[data.columns[second]] += value * data.values[second]
+                    gram_row[size - 1] += value
                 gram[size - 1, size - 1] += sign
             else:
                 _clear(block[filled])
@@ -123,7 +139,7 @@ def _add_to_gram(
 
 @compiled
 def _update_gram(
-    data: Rows, rows: Indices, old: Indices, new: Indices, updates: int, block: Floats, gram: Floats
+    data: CentredRows, rows: Indices, old: Indices, new: Indices, updates: int, block: Floats, gram: Floats
 ) -> int:
     """Turn AᵀA of the `old` variables into that of the `new`. Returns the updates since it was built."""
     common = k = 0
@@ -144,7 +160,7 @@ def _update_gram(
 
 @compiled
 def _update_kernel(
-    data: Rows,
+    data: CentredRows,
     rows: Indices,
     old: Indices,
     old_kernel: Floats,
@@ -181,12 +197,10 @@ def _solve(
     size, damping = len(matrix), DAMPING
     while damping < 1e3:
         for i in range(size):
-            source, line = matrix[i, i:], factor[i, i:]
+            source, row = matrix[i, i:], factor[i, i:]
             for j in range(size - i):
-                line[j] = source[j]
-            line[0] = (
-                abs(line[0]) * (1 + damping) + ridge if i < ridged else max(line[0], 1.0) * (1 + damping)
-            )
+                row[j] = source[j]
+            row[0] = abs(row[0]) * (1 + damping) + ridge if i < ridged else max(row[0], 1.0) * (1 + damping)
         out[0] = 0.0  # LAPACK reports a failure in its bits
         potrf((LOWER, size, factor, size, out))
         if out[0] == 0:

@@ -1,23 +1,25 @@
-"""Newton's method on the augmented Lagrangian, for tall data and for whatever coordinate descent leaves.
+"""Semismooth Newton on the augmented Lagrangian (Li, Sun and Toh, 2018), which `smoothed.py` defines.
 
-A *step* moves (w, b). A *phase* takes steps towards the minimum for one anchor and stiffness. A *round* runs
-ever stiffer phases on ever fewer variables, and ends by judging all of them from the data.
+It suits tall data, and whatever coordinate descent leaves. A *step* moves (w, b). A *phase* takes steps
+towards the minimum for one proximal centre and penalty. A *round* runs phases with ever larger penalties on
+ever fewer variables, and ends by judging all of them from the data.
 """
 
 import math
 
 import numpy as np
 
-from widemargin.solvers.conditions import ROUNDOFF
-from widemargin.solvers.linear.directions import Directions
-from widemargin.solvers.linear.smoothed import Active, Progress, line_search, load, move, shrink, stiffen
-from widemargin.solvers.linear.task import Point, Task, exact_sum
+from widemargin.dual.conditions import ROUNDOFF
+from widemargin.dual.feasibility import exact_sum
+from widemargin.dual.problem import Floats, Indices, Status
+from widemargin.dual.witness import Unbounded
+from widemargin.solvers.backend import Move
+from widemargin.solvers.linear.problem import Iterate, LinearProblem
 from widemargin.solvers.linear.witness import refute
-from widemargin.solvers.problem import Floats, Indices, Status, Unbounded
 
-MOST_ROUNDS, MOST_PHASES, MOST_STEPS = 20, 100, 300
+MOST_ROUNDS, MOST_PHASES, MOST_STEPS = 20, 100, 300  # far more than a problem that converges needs
 MOST_REFINEMENTS = 3  # rounds that fail through rounding alone
-WARM_GAP = 0.3  # a start with a larger gap is worth less than a sketch
+WARM_GAP = 0.3  # a start with a larger gap is worth less than one from samples
 HOPELESS = 1e4  # rounding in the scores, in margins, at which a hard margin is too thin to go on with
 GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -34,75 +36,86 @@ class _Stopped(Exception):
 
 
 class Newton:
-    sample: Indices  # the variables last taken up
-    active: Active
-    progress: Progress  # after the last move
+    last: Move
     repeats: float  # how many variables each active one stands for
 
-    def __init__(self, task: Task) -> None:
-        self.task, self.data, self.problem = task, task.data, task.problem
-        self.directions = Directions(task)
-        self.weights, self.gradient, self.jolt = np.zeros((3, task.data.width + 1))  # each ends with the bias
+    def __init__(self, task: LinearProblem) -> None:
+        self.task, self.problem, self.loss = task, task.problem, task.data.smoothed_loss(task.problem)
+        # Each ends with the bias.
+        self.weights, self.gradient, self.gradient_change, self.direction = np.zeros((4, task.data.width + 1))
         self.beta = np.zeros(len(task.problem.rows))
-        self.storage = Active.empty(len(task.movable))
-        self.has_endless = self.problem.upper.max() == np.inf or self.problem.lower.min() == -np.inf
         self.winding_up = self.blocked = False
-        self.stiffness = min(task.cost, 0.7 / task.row_norm)
+        self.is_exact = self.moves_w = True  # said of the last direction
+        self.penalty = min(task.cost, 0.7 / task.row_norm)
 
-    def solve(self, start: Point | None) -> tuple[Point, Status]:
+    def solve(self, start: Iterate | None) -> tuple[Iterate, Status]:
         """Solve from `start` if it is roughly right, and otherwise from scratch."""
         try:
             if start is None or start.gap > WARM_GAP:
-                self._sketch()
+                self._start_on_samples()
             else:
                 self.weights[:] = np.append(start.weights, start.assessment.bias)
-                self._resume(start, start.weights, math.inf)
+                self._resume(start, math.inf)
             return self._rounds()
         except _Stopped:
-            reason = self.task.stop_reason() or Status.MAX_TIME
-            point = self._wind_up(start, reason)
-            return point, Status.OPTIMAL if self.task.is_solved(point) else reason
+            point = self._wind_up(start)
+            return point, Status.OPTIMAL if self.task.is_solved(
+                point
+            ) else self.task.stop_reason() or Status.MAX_TIME
 
-    def _sketch(self) -> None:
-        """Get near the optimum on growing samples, anchored at 0, stiffening while many rows are free."""
-        movable, width = self.task.movable, self.data.width
+    def _start_on_samples(self) -> None:
+        """Get near the optimum on growing samples, centred at β = 0, while many rows are free."""
+        movable, width = self.task.movable, self.task.data.width
         size = max(256, SAMPLE_GROWTH * width)
         while 2 * size < len(movable):
             places = np.arange(size)  # one from each stretch, but at no fixed period
             self._activate(movable[((places + places * GOLDEN % 1) * (len(movable) / size)).astype(np.int64)])
             for _ in range(MOST_PHASES // 2):
                 growth = self._phase(LOOSE)
-                few_are_free = self.progress.free < min(FREE_PER_FEATURE * (width + 8), 0.4 * size)
+                few_are_free = self.last.free < min(FREE_PER_FEATURE * (width + 8), 0.4 * size)
                 if few_are_free or self._violation <= 1e-3 * self.problem.scale:
                     break
-                self._stiffen(growth, anchored=False)
+                self._raise_penalty(growth, recentres=False)
                 self._predict()
             size *= SAMPLE_GROWTH
         self._activate(movable)
 
-    def _rounds(self) -> tuple[Point, Status]:
+    def _rounds(self) -> tuple[Iterate, Status]:
         task, refinements = self.task, 0
-        tries: list[Point] = []
+        tries: list[Iterate] = []
         aim = max(task.tolerance, 1e-13 * self.problem.scale)
-        while len(tries) < MOST_ROUNDS and refinements <= MOST_REFINEMENTS:
-            self._round(aim, caution=2.0 ** len(tries))
+        for caution in 2.0 ** np.arange(MOST_ROUNDS):
+            self._round(aim, caution)
             point = task.judge(self.beta.copy())
             if task.is_solved(point):
                 return point, Status.OPTIMAL
             # Seen from w, rows that were set aside may be wrong. If none is, rounding keeps Xᵀβ from w.
-            own = task.view(point.beta, self.weights[:-1].copy())
-            refinements += own.assessment.violation <= max(aim, point.assessment.violation / 2)
-            tries.append(point)
-            self._resume(own, point.weights, self.stiffness)
-        return min(tries, key=lambda point: point.assessment.violation), Status.STALLED
+            own = self._with_own_weights(point)
+            is_rounding = own.assessment.violation <= max(aim, point.assessment.violation / 2)
+            is_unresolved = refinements or not 100 * ROUNDOFF * task.row_norm * np.abs(point.beta).sum() < aim
+            if is_unresolved and task.is_solved(own):
+                return own, Status.OPTIMAL
+            tries = [
+                min(
+                    [*tries, point, own],
+                    key=lambda tried: (tried.assessment.primal, tried.assessment.violation),
+                )
+            ]
+            if (refinements := refinements + is_rounding) > MOST_REFINEMENTS:
+                break
+            self._resume(own, self.penalty)
+        return tries[0], Status.STALLED if is_unresolved or self.problem.is_hard else Status.NO_PROGRESS
 
-    def _resume(self, point: Point, dual_weights: Floats, stiffest: float) -> None:
-        """Take up all variables, at a stiffness where the worst violator just about crosses its range."""
+    def _with_own_weights(self, point: Iterate) -> Iterate:
+        return self.task.with_weights(point.beta, point.combined, self.weights[:-1].copy())
+
+    def _resume(self, point: Iterate, largest_penalty: float) -> None:
+        """Take up all variables, at a penalty where the worst violator just about crosses its range."""
         self.beta[:] = point.beta
         size = float(np.abs(point.beta).sum() / (np.count_nonzero(point.beta) or 1))
         if size > 0 and point.assessment.violation > 0:
-            self.stiffness = min(stiffest, size / point.assessment.violation)
-        self._activate(self.task.movable, dual_weights)
+            self.penalty = min(largest_penalty, size / point.assessment.violation)
+        self._activate(self.task.movable, point.combined)
 
     def _round(self, aim: float, caution: float) -> None:
         everyone = kept = len(self.task.movable)
@@ -113,130 +126,113 @@ class Newton:
                 if self._violation <= 0.4 * aim:
                     break
             self.task.report(violation := self._violation)
-            drift = self._stiffen(growth, anchored=True)
+            drift = self._raise_penalty(growth, recentres=True)
             if kept == everyone:
-                self._store()
-                dual_weights = (self.weights - self.gradient)[:-1]
-                safe = self.beta.copy(), self.weights.copy(), self.stiffness
+                self.loss.write_beta(self.beta)
+                combined = (self.weights - self.gradient)[:-1]
+                safe = self.beta.copy(), self.weights.copy(), self.penalty
             # A row stays if its score may yet reach a kink, to judge by how it and the others have moved.
-            reach = caution * self.stiffness
-            if not (kept := self._shrink(reach * (drift + 0.7 * violation), reach)):
+            reach = caution * self.penalty
+            if not (kept := self.loss.shrink(reach * (drift + 0.7 * violation), reach)):
                 break
             self._predict()
             if not (growth := self._phase(FIRM, may_run_off=kept < everyone)):
-                self.beta[:], self.weights[:], self.stiffness = safe
-                self._activate(self.task.movable, dual_weights)
+                self.beta[:], self.weights[:], self.penalty = safe
+                self._activate(self.task.movable, combined)
                 growth, kept, caution = self._phase(FIRM), everyone, 2 * caution
-        self._store()
+        self.loss.write_beta(self.beta)
 
     def _phase(self, looseness: float, may_run_off: bool = False) -> float:
-        """Step until little is left to gain beside ‖β − β₀‖²/σ. Returns how much stiffer the next may be.
+        """Step until little is left to gain beside ‖β − β₀‖²/σ. Returns how much the penalty may then grow.
 
         It returns 0 if w runs off, as it can when the rows that would have held it have been set aside.
         """
-        stiffness, w, self.blocked = self.stiffness * self.repeats, self.weights[:-1], False
+        penalty, w, self.blocked = self.penalty * self.repeats, self.weights[:-1], False
         steps, flips, calm, size = 0, 0, 0, w @ w
         while steps < MOST_STEPS:
-            length, slope = self._search(self._aim(self.gradient), stiffness)
+            self._find_direction(self.gradient)
+            length, slope = self.loss.line_search(self.direction, penalty, self.weights, self.gradient)
             self._move(length)
-            steps, flips = steps + 1, flips + self.progress.flips
-            self.blocked = length < BLOCKED and self.progress.flips > 0
+            steps, flips = steps + 1, flips + self.last.flips
+            self.blocked = length < BLOCKED and self.last.flips > 0
             if may_run_off and steps % 4 == 0 and w @ w > 9 * size:
                 return 0.0
             # Without a flip the function was quadratic, so a whole step solves it, rounding permitting.
-            calm = calm + 1 if self.directions.exact and not self.progress.flips else 0
+            calm = calm + 1 if self.is_exact and not self.last.flips else 0
             if calm == 3 or (calm and abs(length - 1) < 1e-3):
                 break
-            gain = -slope * stiffness * max(1, length)
-            if self.directions.whole and gain <= max(looseness, 1e-24) * self.progress.distance:
+            gain = -slope * penalty * max(1, length)
+            if self.moves_w and gain <= max(looseness, 1e-24) * self.last.distance:
                 break
-        if steps == 1 and 20 * flips <= self.progress.free:
+        if steps == 1 and 20 * flips <= self.last.free:
             return GROWTH_IF_IDLE
         return GROWTH_IF_EASY if steps <= 2 else GROWTH_IF_HARD
 
     @property
     def _violation(self) -> float:
         """How far the active variables are from their KKT conditions, once the gradient is zero."""
-        return self.progress.largest / (self.stiffness * self.repeats)
+        return self.last.largest / (self.penalty * self.repeats)
 
-    def _stiffen(self, growth: float, anchored: bool) -> float:
+    def _raise_penalty(self, growth: float, recentres: bool) -> float:
         """Start the next phase. Returns how far a typical score moved in the last."""
-        if self.has_endless:
-            refute(self.task, self.active.variables, self.active.beta - self.active.anchor)
-            if ROUNDOFF * self.task.row_norm * np.abs(self.active.beta).sum() > HOPELESS * self.problem.scale:
-                self._store()
-                raise Unbounded(self.problem.rows, self.beta)
-        self.stiffness *= growth
-        return stiffen(self.data, self.active, growth, anchored, self.jolt)
+        if self.problem.is_hard:
+            variables, beta, change = self.loss.active_multipliers()
+            refute(self.task, variables, change)
+            if ROUNDOFF * self.task.row_norm * np.abs(beta).sum() > HOPELESS * self.problem.scale:
+                raise Unbounded(self.problem.rows[variables], beta)
+        self.penalty *= growth
+        return self.loss.raise_penalty(growth, recentres, self.gradient_change)
 
     def _predict(self) -> None:
         """Follow the minimum to the new phase as if the same variables stayed free, which most of them do."""
         self.blocked = False
-        direction = self._aim(self.jolt)
+        self._find_direction(self.gradient_change)
         self._move(0.0)
-        self._move(min(1.0, self._search(direction, self.stiffness * self.repeats)[0]))
+        length, _ = self.loss.line_search(
+            self.direction, self.penalty * self.repeats, self.weights, self.gradient
+        )
+        self._move(min(1.0, length))
 
-    def _aim(self, gradient: Floats) -> Floats:
-        """Find a direction, and how each active score changes along it."""
+    def _find_direction(self, gradient: Floats) -> None:
         if not self.winding_up:
             if self.task.stop_reason():
                 raise _Stopped
             self.task.steps += 1
-        return self._direct(gradient)
-
-    def _direct(self, gradient: Floats) -> Floats:
-        free = self.active.free[: self.progress.free]
-        direction = self.directions.find(free, self.stiffness * self.repeats, gradient, self.blocked)
-        self.task.score(self.active.rows, direction, direction[-1], self.active.change)
-        return direction
-
-    def _search(self, direction: Floats, stiffness: float) -> tuple[float, float]:
-        return line_search(self.active, direction, stiffness, self.weights, self.gradient)
-
-    def _shrink(self, reach: float, reach_by_drift: float) -> int:
-        self.active = self.active.first(shrink(self.active, reach, reach_by_drift, self.beta))
-        return len(self.active.rows)
-
-    def _store(self) -> None:
-        self.beta[self.active.variables] = self.active.beta
+        penalty = self.penalty * self.repeats
+        if (found := self.loss.newton_direction(gradient, penalty, self.blocked)) is not None:
+            (self.direction, self.is_exact), self.moves_w = found, True
+        else:  # nothing ties the bias to w, and it has no curvature, so the two take turns
+            self.is_exact = self.moves_w = not self.moves_w or not gradient[-1]
+            self.direction[:-1] = -gradient[:-1] * self.moves_w
+            self.direction[-1] = 0.0 if self.moves_w else -gradient[-1] / penalty
+        self.loss.aim(self.direction)
 
     def _move(self, length: float) -> None:
-        stiffness, direction = self.stiffness * self.repeats, self.directions.direction
-        self.progress = move(
-            self.data, self.active, direction, length, stiffness, self.weights, self.gradient
+        self.last = self.loss.move(
+            self.direction, length, self.penalty * self.repeats, self.weights, self.gradient
         )
 
-    def _activate(self, variables: Indices, dual_weights: Floats | None = None, alone: bool = False) -> None:
-        """Work on these variables, anchored at `self.beta`: 0, or one with Xᵀβ given.
-
-        Unless `alone`, they stand for all.
-        """
-        self.sample, self.repeats = variables, 1.0 if alone else len(self.task.movable) / len(variables)
-        self._load(variables)
+    def _activate(self, variables: Indices, combined: Floats | None = None) -> None:
+        """Let these variables stand for all. The proximal centre is `self.beta`, with Xᵀβ given unless 0."""
+        self.repeats = len(self.task.movable) / len(variables)
+        self.loss.activate(variables, self.beta, self.weights, self.penalty * self.repeats, self.repeats)
         self.gradient[:-1], self.gradient[-1] = self.weights[:-1], 0.0
-        if dual_weights is not None:
-            self.gradient -= np.append(dual_weights, exact_sum(self.beta))
+        if combined is not None:
+            self.gradient -= np.append(combined, exact_sum(self.beta))
         self._move(0.0)
 
-    def _load(self, variables: Indices) -> None:
-        self.active = active = self.storage.first(len(variables))
-        active.variables[:] = variables
-        self.problem.rows.take(variables, out=active.rows, mode="clip")
-        self.task.score(active.rows, self.weights, self.weights[-1], active.change)
-        load(self.problem, active, self.beta, self.stiffness * self.repeats, self.repeats)
-
-    def _wind_up(self, start: Point | None, reason: Status) -> Point:
-        """A usable model. Xᵀβ is far from w midway through a phase, so with no start that is finished."""
-        if start is None and not self.task.control.cancelled:
+    def _wind_up(self, start: Iterate | None) -> Iterate:
+        """Xᵀβ is far from w midway through a phase, so with no `start` to fall back on, that is finished."""
+        if start is None:
             self.winding_up = True
             if self.repeats > 1:
-                row_cost = self.data.row_cost
-                nanoseconds = len(self.task.movable) * row_cost * (20 + row_cost)  # passes, and a Hessian
-                hurried = reason == Status.MAX_TIME and nanoseconds > 1e8
-                self._activate(self.sample if hurried else self.task.movable, alone=True)
+                self._activate(self.task.movable)
             self._move(0.0)
             self._phase(0.0)
         if self.repeats == 1:
-            self._store()
+            self.loss.write_beta(self.beta)
         point = self.task.judge(self.beta)
-        return start if start and start.assessment.dual > point.assessment.dual else point
+        if start is not None:
+            return max(point, start, key=lambda tried: tried.assessment.dual)
+        own = self._with_own_weights(point)
+        return own if own.assessment.primal < 0.99 * point.assessment.primal else point

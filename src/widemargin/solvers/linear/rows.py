@@ -6,17 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from widemargin.kernels.gram import centred
+from widemargin.dual.problem import Floats, Indices
+from widemargin.kernels.centring import centred
 from widemargin.kernels.layout import frozen
 from widemargin.runtime.compiling import compiled, inlined
-from widemargin.solvers.linear.lanes import dense_add, dense_dot, prefetch
-from widemargin.solvers.problem import Floats, Indices
+from widemargin.runtime.vectors import SHORT, load_short, multiply_add, prefetch, store_short, sum_of_lanes
 
 SPARSE_BELOW = 0.15  # the share of unusual entries under which dense data is worth compressing
 NARROW = 64  # but no row this short is
 
 
-class Rows(NamedTuple):
+class CentredRows(NamedTuple):
     """Row i is `values[i * width:][:width] − centre`, or with `starts` a row of a CSR matrix.
 
     Since Σβ = 0, shifting every row alike changes neither w nor the problem, only the rounding.
@@ -38,15 +38,19 @@ class Rows(NamedTuple):
             return 5 + 0.7 * int(self.starts[-1]) / max(1, len(self.starts) - 1)
         return 4 + 0.15 * self.width
 
+    @property
+    def part_size(self) -> int:
+        """The rows that are worth handing to another thread: 2 ms of work, and far more than one vector's."""
+        return int(max(2e6, 200 * self.width) / self.row_cost) + 1
+
     def take(self, rows: Indices) -> Any:
-        """Some of the shifted rows, as a CSR array."""
-        if len(self.starts):
-            counts = self.starts[rows + 1] - self.starts[rows]
-            ends = np.cumsum(counts)
-            places = np.arange(ends[-1]) + np.repeat(self.starts[rows + 1] - ends, counts)
-            parts = self.values[places], self.columns[places], np.append(0, ends)
-            return sparse.csr_array(parts, shape=(len(rows), self.width))
-        return sparse.csr_array(self.values.reshape(-1, self.width)[rows] - self.centre)
+        if not len(self.starts):
+            return self.values.reshape(-1, self.width)[rows] - self.centre
+        counts = self.starts[rows + 1] - self.starts[rows]
+        ends = np.cumsum(counts)
+        places = np.arange(ends[-1]) + np.repeat(self.starts[rows + 1] - ends, counts)
+        parts = self.values[places], self.columns[places], np.append(0, ends)
+        return sparse.csr_array(parts, shape=(len(rows), self.width))
 
 
 def narrowed(X: Any) -> tuple[Any, Indices | slice]:
@@ -57,7 +61,7 @@ def narrowed(X: Any) -> tuple[Any, Indices | slice]:
     return sparse.csr_array((X.data, places[:-1], X.indptr), shape=(X.shape[0], len(columns))), columns
 
 
-def shifted_rows(X: Any, centre: Floats) -> Rows:
+def shifted_rows(X: Any, centre: Floats) -> CentredRows:
     """Wrap a dense array or a canonical CSR array. Only a sparse one with offsets is copied."""
     if not sparse.issparse(X):
         return _frozen(X.reshape(-1), np.empty(0, np.uint32), np.empty(0, np.int64), centre)
@@ -66,7 +70,7 @@ def shifted_rows(X: Any, centre: Floats) -> Rows:
     return _frozen(X.data, columns, X.indptr.astype(np.int64), centre)
 
 
-def compressed(data: Rows) -> Rows:
+def compressed(data: CentredRows) -> CentredRows:
     """Dense rows in sparse form, if most of their entries equal the centre's."""
     if len(data.starts) or data.width <= NARROW:
         return data
@@ -79,19 +83,25 @@ def compressed(data: Rows) -> Rows:
     return _frozen(*parts, data.centre) if _compress(data, *parts) else data
 
 
-def combination(data: Rows, rows: Indices, factors: Floats) -> Floats:
-    """Σ factor·row, with an error that doesn't grow with the partial sums."""
-    total, pending = np.zeros(data.width), np.zeros(data.width)
-    _combine(data, rows, factors, 8 + int(4 * data.width / data.row_cost), total, pending)
-    return total
+def combinations(data: CentredRows, offsets: Indices, rows: Indices, factors: Floats) -> Floats:
+    """Σ factor·row from offsets[k] to offsets[k + 1], by compensated summation."""
+    totals = np.zeros((len(offsets) - 1, data.width))
+    _combine(
+        data, offsets, rows, factors, 8 + int(4 * data.width / data.row_cost), totals, np.empty(data.width)
+    )
+    return totals
 
 
-def _frozen(*parts: Any) -> Rows:
-    return Rows(*(frozen(np.ascontiguousarray(part)) for part in parts))
+def combination(data: CentredRows, rows: Indices, factors: Floats) -> Floats:
+    return combinations(data, np.array([0, len(rows)]), rows, factors)[0]
+
+
+def _frozen(*parts: Any) -> CentredRows:
+    return CentredRows(*(frozen(np.ascontiguousarray(part)) for part in parts))
 
 
 @compiled
-def _compress(dense: Rows, values: Floats, columns: NDArray[np.uint32], starts: Indices) -> bool:
+def _compress(dense: CentredRows, values: Floats, columns: NDArray[np.uint32], starts: Indices) -> bool:
     """Store the entries that differ from the centre. False if there is no room for them."""
     width, used = len(dense.centre), 0
     for row in range(len(starts) - 1):
@@ -107,10 +117,19 @@ def _compress(dense: Rows, values: Floats, columns: NDArray[np.uint32], starts: 
 
 
 @inlined
-def dot(data: Rows, row: int, vector: Floats) -> float:
+def dot(data: CentredRows, row: int, vector: Floats) -> float:
     values, columns, starts, centre = data
     if not len(starts):
-        return dense_dot(values, row * len(centre), len(centre), centre, vector)
+        width, whole = len(centre), len(centre) & -SHORT
+        total = load_short(centre, 0, 0)
+        for j in range(0, whole, SHORT):
+            entries = load_short(values, row * width + j, SHORT) - load_short(centre, j, SHORT)
+            total = multiply_add(entries, load_short(vector, j, SHORT), total)
+        if whole < width:
+            left = width - whole
+            entries = load_short(values, row * width + whole, left) - load_short(centre, whole, left)
+            total = multiply_add(entries, load_short(vector, whole, left), total)
+        return sum_of_lanes(total)
     k, end, one = np.uint64(starts[row]), np.uint64(starts[row + 1]), np.uint64(1)
     even = odd = 0.0
     while k + one < end:
@@ -123,17 +142,24 @@ def dot(data: Rows, row: int, vector: Floats) -> float:
 
 
 @inlined
-def add(data: Rows, row: int, factor: float, vector: Floats) -> None:
+def add(data: CentredRows, row: int, factor: float, vector: Floats) -> None:
     values, columns, starts, centre = data
     if len(starts):
         for k in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             vector[columns[k]] += factor * values[k]
-    else:
-        dense_add(values, row * len(centre), len(centre), centre, vector, factor)
+        return
+    width, whole = len(centre), len(centre) & -SHORT
+    for j in range(0, whole, SHORT):
+        entries = load_short(values, row * width + j, SHORT) - load_short(centre, j, SHORT)
+        store_short(vector, j, SHORT, multiply_add(entries, factor, load_short(vector, j, SHORT)))
+    if whole < width:
+        left = width - whole
+        entries = load_short(values, row * width + whole, left) - load_short(centre, whole, left)
+        store_short(vector, whole, left, multiply_add(entries, factor, load_short(vector, whole, left)))
 
 
 @inlined
-def fetch(data: Rows, row: int) -> None:
+def fetch(data: CentredRows, row: int) -> None:
     """Ask memory for the start of a row. The processor follows a longer one by itself."""
     is_sparse = len(data.starts) > 0
     first = data.starts[row] if is_sparse else row * len(data.centre)
@@ -144,7 +170,7 @@ def fetch(data: Rows, row: int) -> None:
 
 
 @compiled(reorder=True)
-def squared_norms(data: Rows, rows: Indices, out: Floats) -> None:
+def squared_norms(data: CentredRows, rows: Indices, out: Floats) -> None:
     width = len(data.centre)
     for i in range(len(rows)):
         total = 0.0
@@ -159,7 +185,7 @@ def squared_norms(data: Rows, rows: Indices, out: Floats) -> None:
 
 
 @compiled
-def add_squares(data: Rows, rows: Indices, out: Floats) -> None:
+def add_squares(data: CentredRows, rows: Indices, out: Floats) -> None:
     """Add the squares of these rows' entries to `out`, column by column."""
     width = len(data.centre)
     for i in range(len(rows)):
@@ -173,22 +199,42 @@ def add_squares(data: Rows, rows: Indices, out: Floats) -> None:
 
 
 @compiled
-def products(data: Rows, rows: Indices, vector: Floats, bias: float, out: Floats) -> None:
+def products(data: CentredRows, rows: Indices, vector: Floats, bias: float, out: Floats) -> None:
     for i in range(len(rows)):
         out[i] = dot(data, rows[i], vector) + bias
 
 
 @compiled
-def _combine(data: Rows, rows: Indices, factors: Floats, block: int, total: Floats, pending: Floats) -> None:
+def products_by_stretch(
+    data: CentredRows, offsets: Indices, rows: Indices, vectors: Floats, out: Floats
+) -> None:
+    for k in range(len(offsets) - 1):
+        span = slice(offsets[k], offsets[k + 1])
+        products(data, rows[span], vectors[k], 0.0, out[span])
+
+
+@compiled
+def _combine(
+    data: CentredRows,
+    offsets: Indices,
+    rows: Indices,
+    factors: Floats,
+    block: int,
+    totals: Floats,
+    pending: Floats,
+) -> None:
     """Kahan's summation, by blocks of rows: what the total can't take up stays pending."""
-    waiting = 0
-    for i in range(len(rows)):
-        if factors[i] != 0:
-            add(data, rows[i], factors[i], pending)
-            waiting += 1
-        if waiting == block or i == len(rows) - 1:
-            waiting = 0
-            for j in range(len(total)):
-                before = total[j]
-                total[j] = before + pending[j]
-                pending[j] -= total[j] - before
+    for k in range(len(totals)):
+        total, waiting = totals[k], 0
+        for j in range(len(total)):
+            pending[j] = 0.0
+        for i in range(offsets[k], offsets[k + 1]):
+            if factors[i] != 0:
+                add(data, rows[i], factors[i], pending)
+                waiting += 1
+            if waiting == block or i == offsets[k + 1] - 1:
+                waiting = 0
+                for j in range(len(total)):
+                    before = total[j]
+                    total[j] = before + pending[j]
+                    pending[j] -= total[j] - before

@@ -1,0 +1,1 @@
+"""Implementations of `solvers.backend.Backend`, one to a folder."""

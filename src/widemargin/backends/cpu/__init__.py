@@ -1,0 +1,1 @@
+"""Rows in this process, worked on by its threads."""

@@ -1,0 +1,70 @@
+"""The back end for rows in this process's memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from widemargin.backends.cpu.linear import CpuLinearOperator
+from widemargin.backends.cpu.subproblem import CpuSubproblem
+from widemargin.dual.problem import Floats, Indices, Problem
+from widemargin.kernels import centring, summaries
+from widemargin.kernels.digests import row_digests
+from widemargin.kernels.gram import Gram
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.layout import is_dense, row_count
+from widemargin.kernels.sweep import Array
+from widemargin.kernels.tiles import Tiles, take
+from widemargin.solvers.backend import Resources, Result
+
+
+class CpuBackend:
+    """X is a float64 matrix, the kernel matrix if `is_precomputed`, or whatever a callable kernel takes."""
+
+    is_local = True
+
+    def __init__(self, X: Any, is_precomputed: bool = False) -> None:
+        self.X, self.is_precomputed, self.is_dense = X, is_precomputed, is_dense(X)
+        self.shape: tuple[int, ...] = getattr(X, "shape", None) or (row_count(X),)
+
+    def take(self, rows: Indices) -> Any:
+        return take(self.X, rows)
+
+    def fetched(self, rows: Indices) -> "CpuBackend":
+        return CpuBackend(
+            self.X[np.ix_(rows, rows)] if self.is_precomputed else self.take(rows), self.is_precomputed
+        )
+
+    def rescaled(self, factors: Floats) -> "CpuBackend":
+        return CpuBackend(centring.scaled(self.X, factors))
+
+    def first_duplicates(self, rows: Indices, tags: Array) -> Indices:
+        return summaries.first_duplicates(self.X, rows, tags)
+
+    def variance(self, rows: Indices, weights: Floats) -> float:
+        return summaries.variance(self.X, rows, weights)
+
+    def projections(self, seed: int) -> Floats:
+        return summaries.projections(self.X, seed)
+
+    def checksum(self, are_numbers: bool) -> bytes:
+        from joblib import hash as hash_of_items
+
+        return row_digests(self.X).tobytes() if are_numbers else hash_of_items(self.X).encode()
+
+    def linear_centre(self) -> Floats:
+        return centring.linear_centre(self.X)
+
+    def linear_operator(self, centre: Floats | None, threads: Callable[[], int]) -> CpuLinearOperator:
+        return CpuLinearOperator(self.X, centre, threads)
+
+    def kernel_operator(self, kernel: Kernel, centre: Floats | None, cache_bytes: int) -> Gram:
+        return Gram(kernel, centring.centred(self.X, centre), cache_bytes)
+
+    def subproblem(
+        self, tiles: Tiles, problem: Problem, beta: Floats, gradient: Floats, resources: Resources
+    ) -> CpuSubproblem:
+        return CpuSubproblem(tiles, problem, beta.copy(), gradient, resources)
+
+    def with_retries(self, work: Callable[[], Result]) -> Result:
+        return work()

@@ -1,0 +1,4 @@
+"""Rows that stay on the workers of a Dask cluster. Imported only when a Dask collection comes in.
+
+The process that calls `fit` is the *driver*. The `worker_` modules run on the workers.
+"""

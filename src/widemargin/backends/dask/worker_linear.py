@@ -1,0 +1,65 @@
+"""A worker's half of a linear fit: its rows' shares of the gradient, the Hessian and the line search."""
+
+from typing import Any
+
+import numpy as np
+
+from widemargin.backends.cpu.linear import CpuLinearOperator
+from widemargin.backends.dask.shard import Shard
+from widemargin.dual.problem import Floats, Indices, Problem
+from widemargin.kernels.centring import scaled
+from widemargin.solvers.backend import Move
+from widemargin.solvers.linear.smoothed import slope_along
+
+
+def adopt(shard: Shard, factors: Floats | None, centre: Floats | None) -> None:
+    shard.linear = CpuLinearOperator(
+        scaled(shard.X, factors), centre, lambda: shard.threads, keeps_columns=True
+    )
+
+
+def squared_norms(shard: Shard, rows: Indices) -> Floats:
+    return shard.linear.squared_norms(shard.places(rows))
+
+
+def scores(shard: Shard, offsets: Indices, rows: Indices, weights: Floats) -> Floats:
+    return shard.linear.scores(offsets, shard.places(rows), weights)
+
+
+def combine(shard: Shard, offsets: Indices, rows: Indices, beta: Floats) -> Floats:
+    return shard.linear.combine(offsets, shard.places(rows), beta)
+
+
+def open_problem(shard: Shard, problem: Problem) -> None:
+    """Its variables are numbered among this worker's own."""
+    shard.loss = shard.linear.smoothed_loss(problem._replace(rows=shard.places(problem.rows)))
+
+
+def call(shard: Shard, method: str, *arguments: Any) -> Any:
+    """A method of its `SmoothedLoss` that needs nothing from the others."""
+    return getattr(shard.loss, method)(*arguments)
+
+
+def slope(shard: Shard, shift: float) -> tuple[float, float]:
+    return slope_along(shard.loss.active, shift)
+
+
+def move(shard: Shard, length: float, penalty: float) -> tuple[Move, Floats, Floats]:
+    """Take a step. Returns how it went, the change in the gradient, and the free rows' Hessian."""
+    nowhere, unused, gradient = np.zeros((3, shard.linear.width + 1))
+    return (
+        shard.loss.move(nowhere, length, penalty, unused, gradient),
+        gradient,
+        shard.loss.directions.products(shard.loss.free),
+    )
+
+
+def raise_penalty(shard: Shard, growth: float, recentres: bool) -> tuple[int, float, Floats]:
+    """Returns the number of active variables, their total drift, and their change of the gradient."""
+    count, change = len(shard.loss.active.rows), np.zeros(shard.linear.width + 1)
+    return count, count * shard.loss.raise_penalty(growth, recentres, change) if count else 0.0, change
+
+
+def multipliers(shard: Shard) -> Floats:
+    shard.loss.write_beta(beta := np.empty(len(shard.loss.problem.rows)))
+    return beta

@@ -1,0 +1,1 @@
+"""The one dual problem: its KKT conditions, its feasible points, and witnesses that it has no end."""

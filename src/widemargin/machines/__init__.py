@@ -1,1 +1,0 @@
-"""Reductions from each machine to the dual problem, the fitted model and its audit."""

@@ -1,0 +1,134 @@
+"""Coordinate descent on the dual (Hsieh et al., 2008), for sparse or wide data.
+
+The constraint Σβ = 0 is kept by an augmented Lagrangian: each variable sees the bias b + ρΣβ, and after each
+sweep that becomes b.
+"""
+
+import numpy as np
+
+from widemargin.dual.problem import Floats, Indices, Problem, Status
+from widemargin.runtime.compiling import compiled
+from widemargin.runtime.vectors import prefetch
+from widemargin.solvers.linear.problem import Iterate, LinearProblem
+from widemargin.solvers.linear.rows import CentredRows, add, dot, fetch
+from widemargin.solvers.linear.smoothed import multiplier
+
+PENALTY = 0.02  # ρ, as a share of the mean ‖x‖²
+OVERSHOOT, FOCUSED_OVERSHOOT = 1.3, 1.6  # of each exact step; anything under 2 descends
+SETTLED, HOT = -0.3, 0.15  # violations, as shares of the worst, under which to drop and over which to focus
+FOCUS_SHARE = 0.3  # of a sweep's visits
+
+
+class CoordinateDescent:
+    def __init__(self, task: LinearProblem, start: Iterate | None) -> None:
+        self.task, self.rows = task, task.data.local_rows
+        count = len(task.problem.rows)
+        self.curvatures, self.violations = np.zeros((2, count))
+        self.curvatures[task.movable] = task.data.squared_norms(task.problem.rows[task.movable])
+        self.penalty = PENALTY * float(self.curvatures.sum()) / len(task.movable) or 1.0
+        self.curvatures += self.penalty
+        self.beta = start.beta.copy() if start else np.zeros(count)
+        self.weights = start.weights.copy() if start else np.zeros(task.data.width)
+        self.bias = start.assessment.bias if start else 0.0
+        self.total, self.visits = 0.0, 0
+
+    def solve(self, budget: float) -> tuple[Iterate, Status | None]:
+        """Sweep until solved or stopped. The status is None if the `budget` of visits ran out first."""
+        task = self.task
+        order, worst, aim = task.movable.copy(), np.inf, task.tolerance / 2
+        while not (reason := task.stop_reason()) and self.visits < budget:
+            task.steps += 1
+            violations = self._sweep(order, 1, OVERSHOOT)
+            kept, worst = order[violations >= SETTLED * worst], violations.max(initial=0.0)
+            self.bias += self.penalty * self.total
+            task.report(worst)
+            if max(worst, abs(self.penalty * self.total)) > aim:
+                self._focus(order[violations > HOT * worst], len(order))
+                order = kept
+                continue
+            point = task.judge(self.beta.copy())
+            self.visits += 2 * len(self.beta)
+            if not task.is_solved(point):
+                order, aim = task.movable.copy(), 0.8 * aim
+            elif aim > task.tolerance / 100 and self._slacks_swell(point):
+                aim /= 4
+            else:
+                return point, Status.OPTIMAL
+        point = task.judge(self.beta)
+        return point, Status.OPTIMAL if task.is_solved(point) else reason
+
+    def _slacks_swell(self, point: Iterate) -> bool:
+        """At a large C, slacks within the tolerance can still keep the primal well above the dual."""
+        problem, found = self.task.problem, point.assessment
+        errors = point.gradient - found.bias
+        costs = np.where(errors > 0, problem.upper, -problem.lower)
+        losses = np.where(costs < np.inf, costs, 0.0) @ np.maximum(np.abs(errors) - problem.epsilon, 0.0)
+        return bool(found.squared_norm / 2 + losses > (1 + self.task.settings.tol) * found.dual)
+
+    def _focus(self, hot: Indices, count: int) -> None:
+        """Late on, a few rows that are nearly alike hold all the others up. Visit those more often."""
+        if len(hot) and (repeats := min(200, int(FOCUS_SHARE * count / len(hot)))) >= 3:
+            self._sweep(np.tile(hot, repeats), repeats, FOCUSED_OVERSHOOT)
+
+    def _sweep(self, order: Indices, repeats: int, overshoot: float) -> Floats:
+        """Shuffle each of the repeats in `order`, visit them, and return the violations met."""
+        task, violations = self.task, self.violations[: len(order)]
+        self.visits += len(order) + int(1e4 / task.data.row_cost) + 1  # a sweep has a cost of its own
+        _shuffle(order.reshape(repeats, len(order) // repeats), self.visits)
+        for first in range(0, len(order), self.rows.part_size):
+            part = slice(first, first + self.rows.part_size)
+            self.total = _visit(
+                self.rows, task.problem, order[part], self.curvatures, self.beta, self.weights,
+                self.bias, self.penalty, self.total, overshoot, violations[part],
+            )  # fmt: skip
+            if part.stop < len(order) and task.settings.stop_reason():
+                break
+        return violations
+
+
+@compiled
+def _shuffle(orders: Indices, seed: int) -> None:
+    state = np.uint64(seed)
+    for k in range(len(orders)):
+        for i in range(1, orders.shape[1]):
+            state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            other = (state >> np.uint64(32)) * np.uint64(i + 1) >> np.uint64(32)
+            orders[k, i], orders[k, other] = orders[k, other], orders[k, i]
+
+
+@compiled
+def _visit(
+    data: CentredRows,
+    problem: Problem,
+    order: Indices,
+    curvatures: Floats,
+    beta: Floats,
+    weights: Floats,
+    bias: float,
+    penalty: float,
+    total: float,
+    overshoot: float,
+    violations: Floats,
+) -> float:
+    """Improve each variable in turn, noting how far it was from its KKT condition. Returns the new Σβ."""
+    rows, target, lower, upper, epsilon = problem[:5]
+    for k in range(len(order)):
+        if k + 6 < len(order):  # the order is random, so memory is asked well ahead, one link at a time
+            prefetch(rows, order[k + 6])
+            prefetch(data.starts, rows[order[k + 4]])
+            fetch(data, rows[order[k + 2]])
+            for column in (target, lower, upper, beta, curvatures):
+                prefetch(column, order[k + 2])
+        i = order[k]
+        old, error = beta[i], target[i] - dot(data, rows[i], weights) - bias - penalty * total
+        rising = -np.inf if old >= upper[i] else error - (epsilon if old >= 0 else -epsilon)
+        falling = -np.inf if old <= lower[i] else -error - (epsilon if old <= 0 else -epsilon)
+        violations[k] = max(rising, falling)
+        if violations[k] > 0:
+            step = overshoot / curvatures[i]
+            beta[i] = multiplier(
+                old + step * (error - epsilon), old + step * (error + epsilon), lower[i], upper[i]
+            )
+            add(data, rows[i], beta[i] - old, weights)
+            total += beta[i] - old
+    return total

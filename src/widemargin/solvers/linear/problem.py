@@ -1,0 +1,97 @@
+"""One linear problem in hand, and its feasible points as judged from the data."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.dual.conditions import Assessment, assess_batch
+from widemargin.dual.feasibility import restore_sum
+from widemargin.dual.problem import Batch, Floats, Indices, Problem, Status
+from widemargin.solvers.backend import LinearOperator
+from widemargin.solvers.linear.products import stationarity_limit
+from widemargin.solvers.settings import Settings
+
+
+class Iterate(NamedTuple):
+    """The primal comes from w, and the dual from β."""
+
+    beta: Floats
+    combined: Floats  # Xᵀβ
+    weights: Floats  # w: the same, unless rounding keeps them apart
+    gradient: Floats  # target − Xw
+    assessment: Assessment
+
+    @property
+    def gap(self) -> float:
+        """Primal less dual, as a share of the primal."""
+        primal, dual = self.assessment.primal, self.assessment.dual
+        return 1 - dual / primal if primal > 0 else math.inf
+
+
+class LinearProblem:
+    """A problem with its data and settings, and the steps spent on it so far."""
+
+    def __init__(
+        self,
+        data: LinearOperator,
+        problem: Problem,
+        settings: Settings,
+        steps: int = 0,
+        on_progress: Callable[[float], None] | None = None,
+    ) -> None:
+        self.data, self.problem, self.settings = data, problem, settings
+        self.steps, self.on_progress = steps, on_progress
+        self.tolerance = settings.tol * min(1.0, problem.scale)
+        self.movable = np.flatnonzero(problem.lower < problem.upper)
+        self._some = self.movable[:: len(self.movable) // 64 + 1]
+
+    @cached_property
+    def row_norm(self) -> float:
+        """A typical ‖x‖²."""
+        return (
+            float(self.data.squared_norms(self.problem.rows[self._some]).sum()) / max(1, len(self._some))
+            or 1.0
+        )
+
+    @cached_property
+    def cost(self) -> float:
+        """A typical bound on β, for targets of unit spread."""
+        bounds = np.maximum(self.problem.upper[self._some], -self.problem.lower[self._some])
+        return float(bounds.mean()) / self.problem.scale
+
+    def stop_reason(self) -> Status | None:
+        return self.settings.stop_reason(self.steps)
+
+    def report(self, violation: float) -> None:
+        if self.on_progress is not None and 0 < self.tolerance < violation < self.problem.scale:
+            scale = self.problem.scale
+            self.on_progress(math.log(scale / violation) / math.log(scale / self.tolerance))
+
+    def combine(self, rows: Indices, beta: Floats) -> Floats:
+        return self.data.combine(np.array([0, len(rows)]), rows, beta)[0]
+
+    def judge(self, beta: Floats) -> Iterate:
+        """Restore Σβ = 0 in place, and compute everything else afresh, with w = Xᵀβ."""
+        restore_sum(beta, self.problem.lower, self.problem.upper, 0.0)
+        combined = self.combine(self.problem.rows, beta)
+        return self.with_weights(beta, combined, combined)
+
+    def with_weights(self, beta: Floats, combined: Floats, weights: Floats) -> Iterate:
+        batch = Batch.of(self.problem)
+        scores = self.data.scores(batch.offsets, batch.rows, weights[None])
+        norm_errors = None
+        if weights is not combined:
+            norm_errors = np.array([[weights @ weights], [combined @ combined]]) - beta @ scores
+        gradient = np.subtract(batch.target, scores, out=scores)
+        found = assess_batch(batch, beta, gradient, norm_errors=norm_errors)
+        return Iterate(beta, combined, weights, gradient, found.of_problem(0))
+
+    def is_solved(self, point: Iterate) -> bool:
+        apart, tol = point.weights - point.combined, self.settings.tol
+        return (
+            point.assessment.is_within(tol)
+            and apart @ apart <= stationarity_limit(point.assessment.dual, tol) / 2
+        )

@@ -1,0 +1,177 @@
+"""Which method solves which problems, and every threshold on the way, each with its reason.
+
+These are pure functions of the problems' shape, the kernel's costs and the settings. Work is in cycles.
+"""
+
+import math
+from typing import NamedTuple
+
+from widemargin.kernels.tiles import WORTH_A_THREAD, Tiles
+from widemargin.runtime.vectors import padded
+from widemargin.solvers.settings import Settings
+
+# The route of a batch.
+MOST_EXACT_ROWS = 700  # solved to float64 precision whatever the tolerance, for a millisecond more
+SMALL_BUDGET = 2e8  # for one problem in compiled code, which Ctrl-C can't interrupt: about 0.1 s
+_WORTH_SHARING = 1e7  # a lone problem with more work gains from threads, which the small solver can't give it
+_LONGEST_CACHED_ROW = 3000  # longer kernel rows spill out of the processor's cache
+WORTH_CACHING = 3.0  # for a value, about 90 dense features. Cheaper ones are as soon computed as read
+_SMALL_OVERHEAD = 40_000  # of each problem, however few its rows
+_SHORTEST_FOR_W = 200  # variables of a lone linear problem, up to which forming K beats keeping w
+_WIDEST_CHEAP_SPARSE = 1000  # features, beyond which sparse rows are slow to pack for the tile
+MOST_FETCHED = 2048  # variables of a remote problem that are sooner fetched than visited in round trips
+_WIDEST_REMOTE_HESSIAN = 1024  # features: the Hessian, of this size squared, travels at every step
+
+# The decomposition solver.
+WORKING_SET = 1024  # variables, whose float32 kernel then stays in the processor's cache
+LARGEST_WORKING_SET = 4096  # for the active-set method, whose steps cost the square of this
+_MOST_FRESH, _FEWEST_FRESH = 512, 96  # violators that join a working set
+INNER_REDUCTION = 0.15  # of the violation. Solving a working set further is wasted, since others will move
+STEPS_PER_MEMBER = 50  # SMO has failed on a working set that needs more
+FEWEST_SUBSAMPLED = 4000  # variables, under which a first pass over all of them is cheap anyway
+SUBSAMPLE_SHARE = 0.25  # the subsample then costs a sixteenth
+SUBSAMPLE_VIOLATION = 1.5  # in margins: enough to tell which rows matter
+FEWEST_SHRUNK = 600  # variables, under which one working set takes most of them anyway
+SHRUNK_SHARE = 0.6  # a subproblem that would keep more isn't worth making
+SHRUNK_REDUCTION = 0.03  # of the violation, after which the other variables get another look
+FIRST_REVIEW = 3e7  # counting the free variables is negligible beside this much work
+_CRAWLING = 100  # SMO steps for each support vector; tens are usual
+_MOST_FAILURES = 30  # of SMO on a working set
+_NEAR_ACTIVE_SET, _FAR_ACTIVE_SET = 0.15, 5.0  # its work, over the cube of the free variables
+# A gradient's recomputation *fails* if the violation hasn't halved since the last.
+FAILURES_FOR_FLOAT64, FAILURES_FOR_ACTIVE_SET, MOST_FAILURES = 2, 4, 8
+
+# The linear solvers.
+LARGEST_FACTOR = 2048  # the order of a Cholesky factorisation that Ctrl-C can wait for
+_OPENING_SWEEPS, _FEWEST_SWEEPS, _MOST_SWEEPS = 12, 100, 500
+
+
+class Shape(NamedTuple):
+    """Of a batch, and of its data."""
+
+    problems: int
+    largest: int  # variables in a problem
+    squared_sizes: float  # summed over the problems
+    rows: int  # distinct ones in the data
+    features: int
+    is_dense: bool
+    is_local: bool
+    is_hard: bool
+    can_keep_w: bool  # the kernel is linear, and each problem's only equality is Σβ = 0
+
+    @property
+    def is_exact(self) -> bool:
+        return self.is_local and self.rows <= MOST_EXACT_ROWS
+
+    @property
+    def keeps_w(self) -> bool:
+        return self.can_keep_w and (self.is_local or self.features <= _WIDEST_REMOTE_HESSIAN)
+
+    @property
+    def needs_kernel(self) -> bool:
+        """A linear batch has a use for K only if its problems are short."""
+        many = self.problems >= 3 and (self.is_dense or self.features <= _WIDEST_CHEAP_SPARSE)
+        is_short = self.largest <= (_LONGEST_CACHED_ROW if many else _SHORTEST_FOR_W)
+        return not self.keeps_w or (self.is_local and (self.is_exact or is_short))
+
+
+class Costs(NamedTuple):
+    """Of the kernel values that the batch would be solved with."""
+
+    value: float
+    itemsize: int
+    is_stored: bool
+    is_compiled: bool  # false for a Python function, and for rows that are elsewhere
+
+
+class Plan(NamedTuple):
+    small_steps: int  # that the small solver may take on each problem before it hands it on; −1 to skip it
+    small_threads: int
+    small_together: int  # problems for each of its calls
+
+
+NO_SMALL_SOLVER = Plan(-1, 1, 1)
+
+
+def plan(shape: Shape, costs: Costs | None, settings: Settings) -> Plan:
+    """What the small solver gets. The rest goes to the linear solvers if `keeps_w`, or to decomposition."""
+    if costs is None or not costs.is_compiled or shape.largest**2 * costs.value > SMALL_BUDGET:
+        return NO_SMALL_SOLVER
+    work = shape.squared_sizes * costs.value
+    caches = settings.cache_bytes // (shape.largest * padded(shape.largest) * costs.itemsize)
+    wants_threads = shape.problems < 3 and work > _WORTH_SHARING
+    spills = shape.largest > _LONGEST_CACHED_ROW and costs.value < WORTH_CACHING and not costs.is_stored
+    if not shape.is_exact and (wants_threads or spills or not caches or shape.is_hard):
+        return NO_SMALL_SOLVER
+    steps = settings.max_steps
+    if shape.keeps_w and not shape.is_exact:  # for about as long as keeping w would take
+        steps = min(steps, 3000 + 40 * shape.features)
+    threads = max(1, min(threads_for(work + _SMALL_OVERHEAD * shape.problems, settings), caches))
+    by_work = int(_WORTH_SHARING / (shape.largest**2 * costs.value + _SMALL_OVERHEAD / 8))
+    return Plan(steps, threads, max(1, min(by_work, shape.problems // (4 * threads) + 3 * (threads == 1))))
+
+
+def threads_for(work: float, settings: Settings) -> int:
+    """Asking for the thread count takes longer than a tiny fit."""
+    return 1 if work < 20 * WORTH_A_THREAD else settings.threads
+
+
+def side_by_side(shape: Shape, threads: int) -> int:
+    """Problems side by side need no waiting for each other, unless one is most of the work."""
+    is_even = 2 * shape.largest**2 < shape.squared_sizes
+    return min(threads, shape.problems) if shape.is_local and is_even else 1
+
+
+def smo_working_set(tiles: Tiles, support: int) -> tuple[int, int]:
+    """Its size at most, and how many violators may join."""
+    if tiles.is_stored:  # its kernel then costs a trip along each member's whole row
+        return WORKING_SET * 3 // 8, _MOST_FRESH * 3 // 8
+    if tiles.cost < WORTH_CACHING:
+        return WORKING_SET, _MOST_FRESH
+    # Dear kernel values aren't spent on violators that their neighbours' moves would cure.
+    return WORKING_SET, min(_MOST_FRESH, max(_FEWEST_FRESH + tiles.spare_rows, support // 4))
+
+
+def active_working_set(free: int, settings: Settings) -> tuple[int, int]:
+    """The same for the active-set method, whose three square matrices stay within the cache's size."""
+    most = max(WORKING_SET, min(LARGEST_WORKING_SET, math.isqrt(settings.cache_bytes // 24)))
+    return most, min(most // 4, max(_MOST_FRESH, free // 3))
+
+
+class Pace(NamedTuple):
+    """How SMO is getting on."""
+
+    work: float
+    work_at_last_halving: float  # of the violation
+    steps: int
+    failures: int  # working sets on which it ran out of steps
+    support: int
+    free: int
+    distance: float  # the violation among all variables, in margins
+
+
+def prefers_active_set(pace: Pace, is_hard: bool, settings: Settings) -> bool:
+    """Whether SMO crawls, and has spent what the active-set method would cost."""
+    # The farther the optimum, the more variables must join and leave the free set.
+    needed = SMALL_BUDGET + (_NEAR_ACTIVE_SET + _FAR_ACTIVE_SET * min(1.0, pace.distance)) * pace.free**3
+    is_affordable = pace.free < 0.7 * active_working_set(0, settings)[0] and pace.work > needed
+    crawls = pace.steps > _CRAWLING * pace.support or (is_hard and pace.work > 20 * pace.work_at_last_halving)
+    return (is_affordable and crawls) or pace.failures > _MOST_FAILURES
+
+
+def is_hopeless(pace: Pace, pass_work: float) -> bool:
+    """Whether the violation hasn't halved in a minute, 200 passes over K, and 20 times all earlier work."""
+    return pace.work > 20 * pace.work_at_last_halving + 2e11 + 200 * pass_work
+
+
+def descent_sweeps(variables: int, features: int, row_cost: float, relative_cost: float) -> float:
+    """Coordinate descent may be far quicker or far slower than Newton's method, so it gets about as long.
+
+    `relative_cost` is C × a typical ‖x‖².
+    """
+    factorising = 0.4 * min(variables, features) ** 3  # nanoseconds, over all the steps of a typical solve
+    sweeps = factorising / (variables * row_cost)
+    if features <= LARGEST_FACTOR and sweeps < _FEWEST_SWEEPS:
+        # At a small C a few sweeps get most rows right, and more cheaply than steps on all the rows do.
+        return _OPENING_SWEEPS if sweeps > _OPENING_SWEEPS and relative_cost < 20 else 0
+    return min(max(sweeps, _FEWEST_SWEEPS), _MOST_SWEEPS)

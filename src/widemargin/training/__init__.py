@@ -1,0 +1,1 @@
+"""From data to a certified model. `pipeline.train` is the way in."""

@@ -1,0 +1,57 @@
+"""What a fit is given, and what it returns."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from widemargin.dual.problem import Floats, Indices, Status
+from widemargin.formulations.formulation import Formulation
+from widemargin.formulations.unique_rows import UniqueRows
+from widemargin.kernels.kernel import Kernel
+from widemargin.model.certificate import Certificate
+from widemargin.model.model import Model
+from widemargin.model.sigmoids import Sigmoids
+from widemargin.runtime.atomic import PathLike
+from widemargin.solvers.backend import Backend
+from widemargin.solvers.settings import Settings
+from widemargin.solvers.solution import Method
+from widemargin.solvers.solver import Solver
+
+
+class Job(NamedTuple):
+    formulation: Formulation
+    kernel: Kernel
+    data: Backend
+    rows: UniqueRows
+    settings: Settings
+    class_weights: Floats | None = None
+    calibration_seed: int | None = None  # for the folds of probabilities; None if none are wanted
+    earlier: Model | None = None  # to start from
+    checkpoint: PathLike | None = None
+    on_progress: Callable[[float], None] | None = None  # hears the fraction that is done
+
+    def solver(self) -> Solver:
+        is_centred = self.kernel.name == "linear" and self.formulation.sums_to_zero
+        return Solver(
+            self.data,
+            self.kernel,
+            self.rows.rows,
+            self.settings,
+            self.data.linear_centre() if is_centred else None,
+        )
+
+
+class Fit(NamedTuple):
+    model: Model
+    certificate: Certificate
+    status: Status  # the worst machine's
+    steps: Indices  # for each machine
+    parameters: Floats  # for each machine: ρ for ν-classification and one-class, ε for ν-regression
+    evaluations: int  # kernel values computed
+    methods: Method  # all that worked on any machine
+    found_indefinite: bool  # a supplied kernel turned out not to be positive semi-definite
+    has_collapsed: bool  # the margin ρ of a ν-classifier or a one-class machine is next to nothing
+    is_usable: bool  # near enough to an optimum to predict about as well
+    sigmoids: Sigmoids | None = None
+    is_overconfident: bool = False  # time ran out, and the sigmoids rest on the training scores
+    sample_size: int = 0  # the rows that were fitted, if time allowed only some
+    unfinished: Model | None = None  # then: the furthest point on all rows, for a warm start to go on from

@@ -1,0 +1,160 @@
+"""The one pipeline: unique rows → dual → solve → model → certify."""
+
+from collections.abc import Iterator
+from functools import partial, reduce
+from operator import or_
+
+import numpy as np
+
+from widemargin.dual.conditions import Assessment
+from widemargin.dual.feasibility import made_feasible
+from widemargin.dual.problem import Floats, Indices, Status
+from widemargin.dual.witness import Unbounded
+from widemargin.formulations.formulation import SCORE_SHARE, DualBatch
+from widemargin.model.certificate import Certificate
+from widemargin.model.certify import Certifier, Verdict
+from widemargin.model.model import Model
+from widemargin.solvers.solution import Method, Solution
+from widemargin.training import supplied_kernels
+from widemargin.training.assembly import assemble
+from widemargin.training.calibration import Calibration
+from widemargin.training.checkpoint import Checkpoint
+from widemargin.training.job import Fit, Job
+from widemargin.training.separability import explain, refuse_inseparable
+from widemargin.training.warm_start import warm_start
+
+_ATTEMPTS = 3  # the solver's own; from its gradient recomputed; from nothing but β, in float64
+_BATCHES_KEPT = 4  # more are posed again whenever they are needed, which bounds their memory
+_USABLE = 0.25  # a KKT violation, in margins, under which few predictions differ from the optimum's
+
+
+def train(job: Job) -> Fit:
+    """A deadline in the settings stops the solvers where they are. `time_limit.train_in_time` does better."""
+    training = _Training(job)
+    try:
+        training.solve()
+        for attempt in range(1, _ATTEMPTS + 1):
+            model = training.assemble()
+            verdicts = training.certify(model)
+            if attempt == _ATTEMPTS or not training.resume_rejected(verdicts, afresh=attempt > 1):
+                break
+    except Unbounded as endless:
+        raise explain(job, endless) from None
+    return training.conclude(model, verdicts)
+
+
+class _Training:
+    def __init__(self, job: Job) -> None:
+        self.job, self.formulation, self.solver = job, job.formulation, job.solver()
+        self.batches = self.formulation.batches(job.rows)
+        self.costs = self.formulation.unit_costs(job.rows, job.class_weights)
+        self.formulation.made_solvable(job.rows, self.costs, strictly=True)
+        self.is_indefinite = job.kernel.is_supplied and supplied_kernels.inspect(self.solver)
+        if self.formulation.is_hard:
+            refuse_inseparable(job, self.costs, self.is_indefinite)
+        self.checkpoint = None if job.checkpoint is None else Checkpoint(job.checkpoint, job)
+        self.offset = 0.0  # of the targets
+        self.solutions: list[Solution] = []
+        self._duals: dict[range, DualBatch] = {}
+
+    def duals(self) -> Iterator[DualBatch]:
+        for numbers in self.batches:
+            dual = self._duals.get(numbers) or self.formulation.to_dual(self.job.rows, self.costs, numbers)
+            if len(self.batches) <= _BATCHES_KEPT:
+                self._duals[numbers] = dual
+            yield dual
+
+    def solve(self) -> None:
+        is_heard = self.checkpoint is not None or self.job.on_progress is not None
+        for numbers, dual in zip(self.batches, self.duals(), strict=True):
+            self.offset, listener = dual.offset, partial(self._hear, numbers) if is_heard else None
+            self.solutions.append(
+                self.formulation.solve(self.solver, dual.batch, self._start(numbers, dual), None, listener)
+            )
+            if self.checkpoint is not None:
+                self.checkpoint.save(self.solutions[-1].beta)
+
+    def _start(self, numbers: range, dual: DualBatch) -> Floats:
+        job, batch = self.job, dual.batch
+        if self.checkpoint is not None and (saved := self.checkpoint.resume(batch)) is not None:
+            return saved
+        if job.earlier is not None and len(job.earlier.biases) == self.batches[-1].stop:
+            return warm_start(dual, numbers, job.rows, job.earlier)
+        zeros = np.zeros(len(batch.rows))
+        return made_feasible(batch, zeros) if np.count_nonzero(batch.totals) else zeros
+
+    def _hear(self, numbers: range, fraction: float, beta: Floats | None) -> None:
+        if self.checkpoint is not None and beta is not None:
+            self.checkpoint.offer(beta)
+        if self.job.on_progress is not None:
+            self.job.on_progress((numbers.start + fraction * len(numbers)) / self.batches[-1].stop)
+
+    def assemble(self) -> Model:
+        return assemble(
+            self.job, self.solver, self.costs, self.batches, zip(self.duals(), self.solutions, strict=True)
+        )
+
+    def certify(self, model: Model) -> list[Verdict]:
+        certifier, verdicts = Certifier(model, self.formulation, self.job.rows, self.solver), []
+        for numbers, dual, solution in zip(self.batches, self.duals(), self.solutions, strict=True):
+            verdict = certifier.certify(
+                numbers, dual, self.formulation.from_dual(dual.batch, solution), solution.diagonal
+            )
+            solution.evaluations[0] += verdict.evaluations
+            verdicts.append(verdict)
+        return verdicts
+
+    def resume_rejected(self, verdicts: list[Verdict], afresh: bool) -> bool:
+        """Go on with the machines that the solver took for optimal, but aren't. Returns whether any are."""
+        if not any(len(verdict.rejected) for verdict in verdicts):
+            return False
+        for dual, solution, verdict in zip(self.duals(), self.solutions, verdicts, strict=True):
+            if len(verdict.rejected):
+                self.solver.resume(dual.batch, solution, verdict.rejected, afresh)
+        return True
+
+    def conclude(self, model: Model, verdicts: list[Verdict]) -> Fit:
+        job, solver, solutions = self.job, self.solver, self.solutions
+        found, parameters, statuses, steps = _joined(verdicts, solutions)
+        model.biases = found.bias + self.offset - (0.0 if solver.centre is None else model.w @ solver.centre)
+        model.allowance = SCORE_SHARE * job.settings.tol * float(found.tolerance.min())
+        if job.kernel.is_supplied and not self.is_indefinite:
+            self.is_indefinite = supplied_kernels.looks_indefinite_among(solver, model.support)
+        if self.is_indefinite or job.kernel.is_indefinite:
+            statuses = np.maximum(statuses, Status.STATIONARY)
+        status = Status(statuses.max())
+        has_collapsed = self.formulation.has_collapsed(parameters, status, job.rows, solutions[0].gram)
+        fit = Fit(
+            model,
+            Certificate.of_machines(statuses, np.array([found.primal, found.dual, found.violation])),
+            status,
+            steps,
+            parameters,
+            sum(int(solution.evaluations.sum()) for solution in solutions),
+            Method(reduce(or_, (int(np.bitwise_or.reduce(solution.methods)) for solution in solutions))),
+            self.is_indefinite,
+            has_collapsed,
+            not has_collapsed
+            and (status <= Status.STATIONARY or bool((found.violation <= _USABLE * found.tolerance).all())),
+        )
+        return fit if job.calibration_seed is None else self._calibrated(fit, verdicts, job.calibration_seed)
+
+    def _calibrated(self, fit: Fit, verdicts: list[Verdict], seed: int) -> Fit:
+        calibration = Calibration(self.solver, self.job.rows, seed)
+        for dual, solution, verdict in zip(self.duals(), self.solutions, verdicts, strict=True):
+            calibration.add(self.formulation.from_dual(dual.batch, solution), dual.positions, verdict.found)
+        return fit._replace(sigmoids=calibration.sigmoids, is_overconfident=calibration.timed_out)
+
+
+def _joined(
+    verdicts: list[Verdict], solutions: list[Solution]
+) -> tuple[Assessment, Floats, Indices, Indices]:
+    """The figures, parameters, statuses and steps of all the batches' machines."""
+    parts = [
+        (*verdict.found, verdict.parameters, verdict.status, solution.steps)
+        for verdict, solution in zip(verdicts, solutions, strict=True)
+    ]
+    *found, parameters, statuses, steps = (
+        parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+    )
+    return Assessment._make(found), parameters, statuses, steps

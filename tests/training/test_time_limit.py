@@ -1,0 +1,77 @@
+"""`max_time`, on a clock that the work drives, so that nothing here depends on the machine's speed."""
+
+import numpy as np
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+from svm_truth import blobs, for_every_machine, problem_for
+
+from widemargin import SVC, SVCCV, NuSVC, OneClassSVM, audit
+from widemargin.runtime import interrupts
+from widemargin.solvers.solver import Solver
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Solving takes a second for a thousand rows, and four for twice as many. Nothing else takes any time."""
+    reading, solve = [0.0], Solver.solve
+
+    def timed(self, batch, *arguments):
+        seconds = (len(self.rows) / 1000) ** 2
+        end = min(self.settings.deadline, interrupts._cutoff.get())
+        reading[0] = min(reading[0] + seconds, max(reading[0], end))
+        return solve(self, batch, *arguments)
+
+    monkeypatch.setattr(interrupts._clock, "now", lambda: reading[0])
+    monkeypatch.setattr(Solver, "solve", timed)
+    return reading
+
+
+@for_every_machine
+def test_a_fit_that_cannot_finish_is_a_complete_one_on_a_large_sample(machine, clock):
+    X, y = problem_for(machine, 20_000)
+    with pytest.warns(ConvergenceWarning, match="Raise max_time"):
+        model = machine(max_time=20).fit(X, y)
+    assert clock[0] <= 1.2 * 20 + 1
+    assert model.certificate_.status == "max_time"
+    assert np.isnan(model.certificate_.primal) and np.isnan(model.certificate_.kkt_violation)
+    X_new, y_new = problem_for(machine, 5000, seed=1)
+    if machine is OneClassSVM:
+        assert (model.predict(X_new) < 0).mean() == pytest.approx(model.nu, abs=0.04)
+    else:
+        on_a_sample = machine().fit(X[:4000], y[:4000])
+        assert model.score(X_new, y_new) >= on_a_sample.score(X_new, y_new) - 0.01
+        assert len(model.support_) > 0.6 * len(on_a_sample.support_)
+
+
+def test_the_dual_of_a_sample_is_a_true_lower_bound(clock):
+    X, y = problem_for(SVC, 6000)
+    with pytest.warns(ConvergenceWarning):
+        model = SVC(max_time=5).fit(X, y)
+    assert 0 < model.certificate_.dual <= audit(model, X, y).dual < SVC().fit(X, y).certificate_.dual
+
+
+@pytest.mark.parametrize("machine", [SVC, NuSVC])
+def test_no_class_or_pair_is_left_untrained(machine, clock):
+    X, y = blobs(9000, 30, features=12, spread=0.7)
+    y[y == 29] = 28
+    X[:40], y[:40] = 9 + X[:40] / 9, 29  # a rare class
+    with pytest.warns(ConvergenceWarning):
+        model = machine(max_time=3, probability=True, **({"nu": 0.1} if machine is NuSVC else {})).fit(X, y)
+    assert model.n_support_.all() and np.all(model.n_iter_ > 0)
+    assert model.score(X, y) > 0.9 and (model.predict(X[:40]) == 29).all()
+    assert (model.predict_proba(X).argmax(axis=1) == y).mean() > 0.9
+
+
+def test_a_limit_that_leaves_room_changes_nothing(clock):
+    X, y = problem_for(SVC, 3000)
+    model = SVC(max_time=100).fit(X, y)
+    assert model.certificate_.status == "optimal"
+    np.testing.assert_array_equal(model.dual_coef_, SVC().fit(X, y).dual_coef_)
+
+
+def test_a_search_keeps_to_its_limit_and_still_gives_a_good_model(clock):
+    X, y = problem_for(SVC, 20_000)
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        search = SVCCV(max_time=10).fit(X, y)
+    assert clock[0] <= 1.2 * 10 + 1
+    assert search.score(X, y) > 0.84
