@@ -26,10 +26,8 @@ def mark_deciding(
             rise = gradient[i] + rise_offset(beta[i], batch.upper[i], epsilon)
             fall = gradient[i] + fall_offset(beta[i], batch.lower[i], epsilon)
             least_top, most_top = max(least_top, rise - errors[i]), max(most_top, rise + errors[i])
-            least_bottom, most_bottom = (
-                min(least_bottom, fall - errors[i]),
-                min(most_bottom, fall + errors[i]),
-            )
+            least_bottom = min(least_bottom, fall - errors[i])
+            most_bottom = min(most_bottom, fall + errors[i])
         rise_cut = least_top if worst_only else min(least_top, least_bottom)
         fall_cut = most_bottom if worst_only else max(most_bottom, most_top)
         for i in members:

@@ -76,25 +76,22 @@ class KernelMachine(BaseEstimator):
             rows = UniqueRows.of(data, kernel, targets, weights)
             if weights is not None and not kernel.is_supplied:
                 data = without_weightless(data, weights)
-            problem = (
-                self._formulation(),
-                self._kernel(kernel, data, rows),
-                data,
-                rows,
-                settings,
-                class_weights,
-            )
-            earlier = (vars(self).get("_unfinished") or vars(self).get("_model")) if self.warm_start else None
-            with progress_bar(f"Fitting {type(self).__name__}", bool(self.verbose)) as on_progress:
-                job = Job(
-                    *problem, self._calibration_seed(), earlier, vars(self).get("checkpoint"), on_progress
-                )
-                fit = (
-                    train(job) if settings.deadline == math.inf else train_in_time(job, float(self.max_time))
-                )
+            kernel, seed = self._kernel(kernel, data, rows), self._calibration_seed()
+            fit = self._train(Job(self._formulation(), kernel, data, rows, settings, class_weights, seed))
         self.shape_fit_ = data.shape
         self._adopt(fit, rows)
         warn_about(fit, self)
+
+    def _train(self, job: Job) -> Fit:
+        state = vars(self)
+        if self.warm_start or state.get("checkpoint") is not None:
+            earlier = (state.get("_unfinished") or state.get("_model")) if self.warm_start else None
+            job = job._replace(earlier=earlier, checkpoint=state.get("checkpoint"))
+        with progress_bar(f"Fitting {type(self).__name__}", bool(self.verbose)) as show:
+            job = job if show is None else job._replace(on_progress=show)
+            return (
+                train(job) if job.settings.deadline == math.inf else train_in_time(job, float(self.max_time))
+            )
 
     def _calibration_seed(self) -> int | None:
         return None
@@ -166,10 +163,8 @@ class KernelMachine(BaseEstimator):
         self.support_vectors_ = np.empty((0, 0)) if kernel.is_supplied else model.vectors
         self.dual_coef_ = model.coefficients
         if sparse.issparse(self.support_vectors_):
-            self.support_vectors_, self.dual_coef_ = (
-                _as_users_sparse(model.vectors),
-                _as_users_sparse(model.coefficients),
-            )
+            self.support_vectors_ = _as_users_sparse(model.vectors)
+            self.dual_coef_ = _as_users_sparse(model.coefficients)
 
     @property
     def coef_(self) -> Any:

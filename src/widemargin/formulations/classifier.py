@@ -91,8 +91,6 @@ def _in_pairs(rows: UniqueRows, pairs: Indices, classes: int) -> Sides:
     ends = lengths.cumsum()
     places = np.arange(ends[-1]) + (sizes.cumsum()[own] - ends).repeat(lengths)
     positions, is_positive = rows.targets.argsort(kind="stable")[places], own < other
-    labels, cells = (
-        (is_positive * 2.0 - 1).repeat(lengths),
-        ((other - is_positive) * len(rows.rows)).repeat(lengths) + positions,
-    )
+    labels = (is_positive * 2.0 - 1).repeat(lengths)
+    cells = ((other - is_positive) * len(rows.rows)).repeat(lengths) + positions
     return Sides(np.concatenate([[0], ends[1::2]]), positions, cells, labels)

@@ -24,10 +24,8 @@ class NuSvc(Classifier):
     nu: float = 0.5
 
     def made_solvable(self, rows: UniqueRows, costs: Floats, strictly: bool) -> Self:
-        capacities, masses = (
-            np.bincount(rows.targets, bounds_of(rows, costs)),
-            np.bincount(rows.targets, rows.weights),
-        )
+        capacities = np.bincount(rows.targets, bounds_of(rows, costs))
+        masses = np.bincount(rows.targets, rows.weights)
         if classes := self.paired_classes(rows):
             pairs = class_pairs(classes)
             largest = float((2 * capacities[pairs].min(axis=1) / masses[pairs].sum(axis=1)).min())
@@ -74,10 +72,10 @@ class NuSvc(Classifier):
             labels + solution.gradient / each,
             np.where(has_margin, solution.status, np.maximum(solution.status, Status.STALLED)),
             solution.errors / each,
-            margins,
-            divisors,
-            np.outer(2 * batch.totals[:, 0] / divisors, [1.0, 1.0]),
-            np.where(has_margin, np.nan, (found.bias + found.second_bias) / 2 / divisors),
+            found=margins,
+            divisors=divisors,
+            norm_limits=np.outer(2 * batch.totals[:, 0] / divisors, [1.0, 1.0]),
+            biases=np.where(has_margin, np.nan, (found.bias + found.second_bias) / 2 / divisors),
         )
 
     def has_collapsed(

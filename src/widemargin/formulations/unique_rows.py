@@ -122,10 +122,8 @@ def _share_out(
         filled[owners[k]] += weights[k]
     for machine in range(len(shares)):
         for k in range(len(owners)):
-            wanted, unit = (
-                abs(coefficients[machine, owners[k]]),
-                unit_costs[min(machine, len(unit_costs) - 1), owners[k]],
-            )
+            wanted = abs(coefficients[machine, owners[k]])
+            unit = unit_costs[min(machine, len(unit_costs) - 1), owners[k]]
             left, bound = wanted - unit * before[k] if before[k] else wanted, unit * weights[k]
             rounding = 1e-14 * wanted * (totals[owners[k]] != weights[k])
             share = 0.0 if not left > rounding else bound if left >= bound - rounding else left

@@ -222,10 +222,8 @@ def _look_up(
             weights.starts[output] + segment[2], stop, 2
         ):  # two rows keep more reads in flight
             partner = min(entry + 1, stop - 1)
-            one, other = (
-                values[right_rows[weights.positions[entry]]],
-                values[right_rows[weights.positions[partner]]],
-            )
+            one = values[right_rows[weights.positions[entry]]]
+            other = values[right_rows[weights.positions[partner]]]
             weight, other_weight = weights.values[entry], weights.values[partner] * (partner - entry)
             for i in places:
                 total[i] += weight * item(one, left_rows[i]) + other_weight * item(other, left_rows[i])

@@ -43,13 +43,8 @@ class Certifier:
         batch, beta = machines.batch, self.coefficients.take(dual.cells)
         beta[self.coefficients.size :] = 0  # any second variables for the rows stand idle
         sizes, is_feasible = np.empty(batch.problems), np.empty(batch.problems, bool)
-        check_feasibility(
-            batch,
-            beta,
-            _NO_LIMITS if machines.norm_limits is None else machines.norm_limits,
-            sizes,
-            is_feasible,
-        )
+        norm_limits = _NO_LIMITS if machines.norm_limits is None else machines.norm_limits
+        check_feasibility(batch, beta, norm_limits, sizes, is_feasible)
         machines = Machines(batch, beta, machines.gradient.copy(), *machines[3:])
         if self.model.w is None:
             (found, evaluations), is_sound = self._by_kernel(machines, diagonal), is_feasible

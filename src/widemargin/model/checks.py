@@ -63,10 +63,8 @@ def choose_rows(
         support = vectors = others = 0
         for i in span:
             support += beta[i] != 0
-            vectors, others = (
-                vectors + (not marks[i]) * (beta[i] != 0),
-                others + (not marks[i]) * (beta[i] == 0),
-            )
+            vectors = vectors + (not marks[i]) * (beta[i] != 0)
+            others = others + (not marks[i]) * (beta[i] == 0)
         wanted_vectors = (
             vectors if vectors <= _FEW else min(max(vectors // 16, _FEWEST_SAMPLED), _MOST_SAMPLED)
         )

@@ -42,11 +42,9 @@ class DecompositionSolver:
         self.backend, self.gram, self.settings, self.resources = backend, gram, settings, resources
         self.solution, self.index, self.strategy, self.on_progress = solution, index, strategy, on_progress
         self.problem, span = batch.problem(index), batch.span(index)
-        self.beta, self.gradient, self.errors = (
-            solution.beta[span],
-            solution.gradient[span],
-            solution.errors[span],
-        )
+        self.beta = solution.beta[span]
+        self.gradient = solution.gradient[span]
+        self.errors = solution.errors[span]
         self.steps, self.drift = int(solution.steps[index]), float(solution.drift[index])
         self.counted = self.drift if self.errors.any() else 0.0  # the part of the drift that `errors` has
         diagonal = np.abs(gram.diagonal[self.problem.rows])
@@ -74,11 +72,8 @@ class DecompositionSolver:
         while True:
             stop = self._minimise(whole)
             whole.write_beta(self.beta)
-            if (
-                stop is None
-                and self.strategy.change(self._noise(self.drift) / self.span)
-                and self.itemsize == 4
-            ):
+            wants_float64 = stop is None and self.strategy.change(self._noise(self.drift) / self.span)
+            if wants_float64 and self.itemsize == 4:
                 whole = self._open(has_gradient=False)
             found = self._assess(whole, refreshes=stop is None)
             if (status := self._ending(found, stop)) is not None:
@@ -161,10 +156,8 @@ class DecompositionSolver:
             found.violation, limit, self._noise(self.drift), self.floor
         ):
             return found
-        point, exact = (
-            (Batch.of(problem), np.zeros(1, np.int64), self.beta, self.gradient, self.errors),
-            self.gram.exact,
-        )
+        point = (Batch.of(problem), np.zeros(1, np.int64), self.beta, self.gradient, self.errors)
+        exact = self.gram.exact
         self.resources.work.add_values(refresh(exact, *point, self.resources.threads), exact)
         whole.replace_gradient(self.gradient)
         self.errors += precision.error_bound(0.0, 1.0, self.floor)

@@ -19,10 +19,8 @@ def solve_smo(
 ) -> tuple[Floats, int]:
     """Lower its violation several times over."""
     size = len(working_set.members)
-    values, table = (
-        np.empty(size),
-        aligned_empty(TABLE_ROWS * padded(size), working_set.kernel.dtype).reshape(TABLE_ROWS, -1),
-    )
+    values = np.empty(size)
+    table = aligned_empty(TABLE_ROWS * padded(size), working_set.kernel.dtype).reshape(TABLE_ROWS, -1)
     steps = smo(*working_set, violation, max(goal / 2, violation * INNER_REDUCTION), max_steps, values, table)
     work.cycles += smo_work(steps, size)
     return values, steps

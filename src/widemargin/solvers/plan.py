@@ -128,7 +128,7 @@ def smo_working_set(tiles: Tiles, support: int) -> tuple[int, int]:
         return WORKING_SET * 3 // 8, _MOST_FRESH * 3 // 8
     if tiles.cost < WORTH_CACHING:
         return WORKING_SET, _MOST_FRESH
-    # Dear kernel values aren't spent on violators that their neighbours' moves would cure.
+    # Expensive kernel values aren't spent on violators that their neighbours' moves would cure.
     return WORKING_SET, min(_MOST_FRESH, max(_FEWEST_FRESH + tiles.spare_rows, support // 4))
 
 

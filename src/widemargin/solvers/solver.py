@@ -47,9 +47,9 @@ class Solver:
 
     def with_settings(self, **changes: Any) -> "Solver":
         """A solver that shares what this one has prepared."""
-        twin = replace(self, settings=replace(self.settings, **changes))
-        vars(twin).update(vars(self) | vars(twin))
-        return twin
+        other = replace(self, settings=replace(self.settings, **changes))
+        vars(other).update(vars(self) | vars(other))
+        return other
 
     def solve(
         self, batch: Batch, start: Floats, gradient: Floats | None = None, listener: Listener | None = None

@@ -49,17 +49,7 @@ def assemble(
     if isinstance(vectors, list) and 2 * len(support) >= len(rows.owners):
         items = job.data.take(np.arange(len(rows.owners)))
     w = None if not weights else weights[0] if len(weights) == 1 else stacked(weights)
-    return Model(
-        job.kernel,
-        support,
-        vectors,
-        coefficients,
-        np.zeros(count),
-        class_sizes,
-        0.0,
-        items,
-        w,
-    )
+    return Model(job.kernel, support, vectors, coefficients, np.zeros(count), class_sizes, 0.0, items, w)
 
 
 def weights_of(solver: Solver, solution: Solution, machines: Machines) -> Matrix:
@@ -70,8 +60,6 @@ def weights_of(solver: Solver, solution: Solution, machines: Machines) -> Matrix
     parts = [w if divisors is None else w / divisors[index] for index, w in solution.weights.items()]
     if len(own) < machines.batch.problems:
         part, variables = machines.batch.only(others := np.delete(np.arange(machines.batch.problems), own))
-        own, parts = (
-            np.concatenate([own, others]),
-            [*parts, combine_each(solver.linear, part, machines.beta[variables])],
-        )
+        own = np.concatenate([own, others])
+        parts = [*parts, combine_each(solver.linear, part, machines.beta[variables])]
     return parts[0] if len(parts) == 1 else stacked(parts)[own.argsort()]

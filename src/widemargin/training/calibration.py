@@ -1,7 +1,7 @@
 """Fit a classifier's sigmoids to held-out scores, from folds that start at the finished solution.
 
 Leaving out a row that is well clear of the margin changes nothing, so its score is a held-out one already.
-The folds therefore need only the support vectors, and the rows next in line to replace them.
+The folds therefore need only the support vectors, and the rows most likely to replace them.
 """
 
 from functools import cached_property
@@ -49,16 +49,12 @@ class Calibration:
         own = batch.target - machines.gradient + batch.spread(found.bias)
         # Weights that only give proportions must not make the sample look smaller than it is.
         weights = self.rows.weights[positions] * max(1.0, len(self.rows.weights) / self.rows.weights.sum())
-        scores, shares, noise = (
-            own.copy(),
-            np.ones(len(own)),
-            np.minimum(found.violation, self.solver.settings.tol),
-        )
+        scores = own.copy()
+        shares = np.ones(len(own))
+        noise = np.minimum(found.violation, self.solver.settings.tol)
         if (self._folds.trained < 1).any():  # which fails if each class has one row
-            is_near, counted = (
-                np.empty(len(beta), bool),
-                self._folds.is_first[positions] & (batch.lower < batch.upper),
-            )
+            is_near = np.empty(len(beta), bool)
+            counted = self._folds.is_first[positions] & (batch.lower < batch.upper)
             fewest = _mark_near(batch.offsets, batch.target * own, batch.target, counted, is_near)
             near = (is_near | (beta != 0)).nonzero()[0]
             variables = batch.rows[near], batch.target[near], batch.lower[near], batch.upper[near]
@@ -77,11 +73,9 @@ class Calibration:
             if held_out is None:
                 self.timed_out = True
             else:
-                scores[near], shares[near], noise = (
-                    held_out[0],
-                    held_out[1],
-                    np.maximum(noise, held_out[2] / FOLDS),
-                )
+                scores[near] = held_out[0]
+                shares[near] = held_out[1]
+                noise = np.maximum(noise, held_out[2] / FOLDS)
         self._parts.append(
             fit_sigmoids(batch.offsets, batch.target, scores, weights * shares, noise, own, weights)
         )
@@ -96,11 +90,9 @@ class Calibration:
         is_clear, limits = batch.target * own >= _CLEAR, batch.lower + batch.upper
         trained = np.maximum(self._folds.trained[:folds].take(positions, axis=1), is_clear)
         scored = self._folds.scored[:folds].take(positions, axis=1) * ~is_clear
-        limits, scores, violations = (
-            np.where(trained > 0, limits, 0.0) * trained,
-            np.zeros(len(own)),
-            np.zeros(batch.problems),
-        )
+        limits = np.where(trained > 0, limits, 0.0) * trained
+        scores = np.zeros(len(own))
+        violations = np.zeros(batch.problems)
         for group in in_groups(folds, len(positions)):
             totals = np.zeros((len(limits[group]), batch.problems, 2))
             bounds = Bounds(np.minimum(limits[group], 0), np.maximum(limits[group], 0), totals)

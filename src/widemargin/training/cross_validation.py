@@ -164,10 +164,8 @@ def _continued(batch: Batch, last: SolvedFolds, ratio: float) -> tuple[Floats, F
     sizes, starts = batch.sizes, batch.offsets[:-1]
     K_beta = last.scores - last.biases.repeat(sizes, axis=1)
     gains = last.beta * batch.target - batch.spread(batch.epsilons) * np.abs(last.beta)
-    linear, quadratic = (
-        np.add.reduceat(gains, starts, axis=1),
-        np.add.reduceat(last.beta * K_beta, starts, axis=1),
-    )
+    linear = np.add.reduceat(gains, starts, axis=1)
+    quadratic = np.add.reduceat(last.beta * K_beta, starts, axis=1)
     factors = np.where((ratio < 1) | (linear >= ratio * quadratic), ratio, 1.0).repeat(sizes, axis=1)
     return last.beta * factors, batch.target - K_beta * factors
 

@@ -73,10 +73,8 @@ def solve_folds(
         splits = kept.searchsorted(starts[is_live] + batch.splits[problems]) - offsets[:-1]
         arrays = batch.rows[variables], batch.target[variables], lower[kept], upper[kept]
         per_problem = batch.epsilons[problems], splits, bounds.totals.reshape(-1, 2)[is_live]
-        joined, guess = (
-            Batch(offsets, *arrays, *per_problem, batch.scale, batch.is_hard),
-            guesses.ravel()[kept],
-        )
+        joined = Batch(offsets, *arrays, *per_problem, batch.scale, batch.is_hard)
+        guess = guesses.ravel()[kept]
         start = made_feasible(joined, scaled_to_fit(joined, guess) if joined.totals.any() else guess)
         gradient = None if gradients is None else gradients.ravel()[kept]
         solution = formulation.solve(solver, joined, start, gradient, None)

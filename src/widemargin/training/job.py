@@ -31,13 +31,8 @@ class Job(NamedTuple):
 
     def solver(self) -> Solver:
         is_centred = self.kernel.name == "linear" and self.formulation.sums_to_zero
-        return Solver(
-            self.data,
-            self.kernel,
-            self.rows.rows,
-            self.settings,
-            self.data.linear_centre() if is_centred else None,
-        )
+        centre = self.data.linear_centre() if is_centred else None
+        return Solver(self.data, self.kernel, self.rows.rows, self.settings, centre)
 
 
 class Fit(NamedTuple):

@@ -124,6 +124,8 @@ class _Training:
             statuses = np.maximum(statuses, Status.STATIONARY)
         status = Status(statuses.max())
         has_collapsed = self.formulation.has_collapsed(parameters, status, job.rows, solutions[0].gram)
+        is_near = status <= Status.STATIONARY or bool((found.violation <= _USABLE * found.tolerance).all())
+        methods = reduce(or_, (int(np.bitwise_or.reduce(solution.methods)) for solution in solutions))
         fit = Fit(
             model,
             Certificate.of_machines(statuses, np.array([found.primal, found.dual, found.violation])),
@@ -131,11 +133,10 @@ class _Training:
             steps,
             parameters,
             sum(int(solution.evaluations.sum()) for solution in solutions),
-            Method(reduce(or_, (int(np.bitwise_or.reduce(solution.methods)) for solution in solutions))),
+            Method(methods),
             self.is_indefinite,
             has_collapsed,
-            not has_collapsed
-            and (status <= Status.STATIONARY or bool((found.violation <= _USABLE * found.tolerance).all())),
+            is_near and not has_collapsed,
         )
         return fit if job.calibration_seed is None else self._calibrated(fit, verdicts, job.calibration_seed)
 

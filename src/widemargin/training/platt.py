@@ -27,17 +27,8 @@ def fit_sigmoids(
     from the model's, so the sigmoid is tried on the model's `own` scores, where it must beat a constant.
     """
     slopes, shifts = np.empty((2, len(offsets) - 1))
-    _fit(
-        offsets,
-        labels,
-        held_out,
-        weights,
-        np.maximum(noise, _LEAST_NOISE) ** 2,
-        own,
-        own_weights,
-        slopes,
-        shifts,
-    )
+    variances = np.maximum(noise, _LEAST_NOISE) ** 2
+    _fit(offsets, labels, held_out, weights, variances, own, own_weights, slopes, shifts)
     return Sigmoids(slopes, shifts)
 
 

@@ -98,11 +98,9 @@ class _Samples:
             rows.targets[rows.owners[order]] if job.formulation.is_classifier else np.zeros(len(order), int)
         )
         by_class = classes.astype(np.min_scalar_type(classes.max())).argsort(kind="stable")
-        self.order, self.total, (self.ranks, self.sizes) = (
-            order[by_class],
-            len(order),
-            ranks_in_class(classes[by_class]),
-        )
+        self.order = order[by_class]
+        self.total = len(order)
+        self.ranks, self.sizes = ranks_in_class(classes[by_class])
         width = job.data.shape[-1] if job.data.is_dense and not job.kernel.is_supplied else 1
         self.first_size = int(min(self.total / 4, _FIRST_ROWS, max(50, _FIRST_CELLS / width)))
         self.fewest = max(1, min(_FEWEST_IN_CLASS, self.first_size // (2 * int(classes.max() + 1))))
@@ -144,8 +142,5 @@ class _Samples:
             wanted = min(_GROWTH * size, max(2 * size, min(affordable, self.total) / 3))
         else:
             wanted = 0.9 * affordable
-        return (
-            int(wanted)
-            if wanted >= _WORTH_ANOTHER * size and (self.is_local or wanted <= _MOST_FETCHED)
-            else 0
-        )
+        is_worthwhile = wanted >= _WORTH_ANOTHER * size and (self.is_local or wanted <= _MOST_FETCHED)
+        return int(wanted) if is_worthwhile else 0

@@ -96,11 +96,8 @@ class Search(KernelMachine):
                 raise TypeError(
                     f"fit got {', '.join(metadata)}, which it takes only with metadata routing on."
                 )
-            return (
-                sample_weight,
-                groups,
-                weighted if weighted and takes_weights(scorer_for(self.scoring)) else {},
-            )
+            is_scored = weighted and takes_weights(scorer_for(self.scoring))
+            return sample_weight, groups, weighted if is_scored else {}
         routed = process_routing(
             self, "fit", **weighted, **metadata, **({} if groups is None else {"groups": groups})
         )
@@ -129,13 +126,9 @@ class Search(KernelMachine):
         rows = UniqueRows.of(data, self._kernel_shape(), targets, weights)
         estimator = self._estimator(verbose=False, max_time=None)
         classes, y = (self.classes_, y) if is_classifier(self) else (np.empty(0), targets)
-        shown = (
-            None
-            if not isinstance(data, CpuBackend)
-            else X
-            if hasattr(X, "iloc") and not is_dask(X)
-            else data.X
-        )
+        shown = None
+        if isinstance(data, CpuBackend):
+            shown = X if hasattr(X, "iloc") and not is_dask(X) else data.X
         splits = splits_for(
             self.cv, np.empty((count, 0)) if shown is None else shown, y, groups, len(classes) > 0
         )
@@ -163,15 +156,8 @@ class Search(KernelMachine):
 
         with progress_bar(f"Searching with {type(self).__name__}", bool(self.verbose)) as show:
             while points:
-                board.record(
-                    self._run(
-                        search,
-                        tasks_for(board.enter(points), len(search.splits)),
-                        settings,
-                        lambda: clock.cutoff,
-                        on_point,
-                    )
-                )
+                tasks = tasks_for(board.enter(points), len(search.splits))
+                board.record(self._run(search, tasks, settings, lambda: clock.cutoff, on_point))
                 points = grid.next_round(board.best) if board.finished == len(board.points) else []
         return board
 
@@ -234,11 +220,9 @@ class Search(KernelMachine):
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         self.cv_results_, self.n_splits_ = board.cv_results(), board.table.shape[2]
-        self.best_index_, self.best_params_, self.best_score_ = (
-            best,
-            board.points[best].copy(),
-            float(means[best]),
-        )
+        self.best_index_ = best
+        self.best_params_ = board.points[best].copy()
+        self.best_score_ = float(means[best])
 
     def _refit(self, X: Any, y: Any, sample_weight: Any, seconds: float) -> None:
         left = self.max_time and max(seconds, _REFIT_SHARE / 2 * self.max_time)

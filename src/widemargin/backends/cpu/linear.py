@@ -24,11 +24,9 @@ class CpuLinearOperator:
         centre = np.zeros(X.shape[1]) if centre is None else centre
         X, self._columns = (X, slice(None)) if keeps_columns else products.narrowed(X)
         self.local_rows = products.compressed(products.shifted_rows(X, centre[self._columns]))
-        self.width, self.row_cost, self._part_size = (
-            X.shape[1],
-            self.local_rows.row_cost,
-            self.local_rows.part_size,
-        )
+        self.width = X.shape[1]
+        self.row_cost = self.local_rows.row_cost
+        self._part_size = self.local_rows.part_size
 
     def in_parts(self, count: int, function: Callable[[slice], Any]) -> list[Any]:
         """The parts don't depend on the threads, so neither does the rounding."""
@@ -89,10 +87,8 @@ def _within(offsets: Indices, part: slice) -> tuple[slice, Indices]:
     """The stretches that reach into a part of the rows, and their offsets in it."""
     if part.start == 0 and part.stop >= offsets[-1]:
         return slice(None), offsets
-    first, last = (
-        offsets.searchsorted(part.start, "right") - 1,
-        min(offsets.searchsorted(part.stop), len(offsets) - 1),
-    )
+    first = offsets.searchsorted(part.start, "right") - 1
+    last = min(offsets.searchsorted(part.stop), len(offsets) - 1)
     return slice(first, last), offsets[first : last + 1].clip(part.start, part.stop) - part.start
 
 

@@ -45,13 +45,11 @@ class CpuSubproblem:
     def __init__(
         self, tiles: Tiles, problem: Problem, beta: Floats, gradient: Floats, resources: Resources
     ) -> None:
-        self.tiles, self.problem, self.beta, self.resources, self.size = (
-            tiles,
-            problem,
-            beta,
-            resources,
-            len(beta),
-        )
+        self.tiles = tiles
+        self.problem = problem
+        self.beta = beta
+        self.resources = resources
+        self.size = len(beta)
         self.gradient = np.zeros(padded(self.size))[: self.size]  # with room for whole vectors
         self.gradient[:] = gradient
         # If this is a part of another: that one, and these variables' places in it and in the whole problem.

@@ -32,13 +32,11 @@ class RemoteGram:
         centre: Floats | None,
         row_bytes: float,
     ) -> None:
-        self.pool, self.kernel, self.factors, self.centre, self.row_bytes = (
-            pool,
-            kernel,
-            factors,
-            centre,
-            row_bytes,
-        )
+        self.pool = pool
+        self.kernel = kernel
+        self.factors = factors
+        self.centre = centre
+        self.row_bytes = row_bytes
         pool.with_retries(self._survey)
 
     def _survey(self) -> None:

@@ -25,13 +25,11 @@ class RemoteLinearOperator:
     def __init__(
         self, pool: WorkerPool, width: int, is_dense: bool, factors: Floats | None, centre: Floats | None
     ) -> None:
-        self.pool, self.width, self.is_dense, self.factors, self.centre = (
-            pool,
-            width,
-            is_dense,
-            factors,
-            centre,
-        )
+        self.pool = pool
+        self.width = width
+        self.is_dense = is_dense
+        self.factors = factors
+        self.centre = centre
 
     def prepare(self) -> None:
         self.pool.adopt(self, worker.adopt, self.factors, self.centre)
@@ -64,10 +62,8 @@ class RemoteLinearOperator:
         support = np.flatnonzero(beta)
 
         def question(places: Each, own: Each) -> Floats:
-            stretches, factors = (
-                _offsets(support.searchsorted(offsets), places),
-                Each(beta[support[some]] for some in places),
-            )
+            stretches = _offsets(support.searchsorted(offsets), places)
+            factors = Each(beta[support[some]] for some in places)
             return np.sum(self.pool.ask(worker.combine, stretches, own, factors), axis=0)
 
         return self._ask(question, rows[support])

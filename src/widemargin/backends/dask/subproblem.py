@@ -42,13 +42,11 @@ class RemoteSubproblem:
     def __init__(
         self, tiles: RemoteTiles, problem: Problem, beta: Floats, resources: Resources, sizes: list[int]
     ) -> None:
-        self.remote, self.pool, self.problem, self.beta, self.resources = (
-            tiles,
-            tiles.gram.pool,
-            problem,
-            beta,
-            resources,
-        )
+        self.remote = tiles
+        self.pool = tiles.gram.pool
+        self.problem = problem
+        self.beta = beta
+        self.resources = resources
         self.tiles: Tiles = tiles
         self.sizes, self.size = sizes, sum(sizes)  # on each worker, and in all
         self.members = np.empty(0, np.int64)  # of the last working set

@@ -94,10 +94,8 @@ def nominate(shard: Shard, last: Indices, most: int, fresh: int, all_free: bool)
     members, is_known = own.members, np.zeros(own.size, bool)
     is_known[known] = True
     new = members[~is_known[members]]
-    newcomers, counts = (
-        (own.variables[new], shard.kernel.X[own.problem.rows[new]]),
-        (own.count_free(), own.count_support()),
-    )
+    newcomers = (own.variables[new], shard.kernel.X[own.problem.rows[new]])
+    counts = (own.count_free(), own.count_support())
     return Candidates(own.variables[members], own.gradient[members], *newcomers, *counts)
 
 

@@ -20,50 +20,50 @@ FOCUS_SHARE = 0.3  # of a sweep's visits
 
 
 class CoordinateDescent:
-    def __init__(self, task: LinearProblem, start: Iterate | None) -> None:
-        self.task, self.rows = task, task.data.local_rows
-        count = len(task.problem.rows)
+    def __init__(self, linear: LinearProblem, start: Iterate | None) -> None:
+        self.linear, self.rows = linear, linear.data.local_rows
+        count = len(linear.problem.rows)
         self.curvatures, self.violations = np.zeros((2, count))
-        self.curvatures[task.movable] = task.data.squared_norms(task.problem.rows[task.movable])
-        self.penalty = PENALTY * float(self.curvatures.sum()) / len(task.movable) or 1.0
+        self.curvatures[linear.movable] = linear.data.squared_norms(linear.problem.rows[linear.movable])
+        self.penalty = PENALTY * float(self.curvatures.sum()) / len(linear.movable) or 1.0
         self.curvatures += self.penalty
         self.beta = start.beta.copy() if start else np.zeros(count)
-        self.weights = start.weights.copy() if start else np.zeros(task.data.width)
+        self.weights = start.weights.copy() if start else np.zeros(linear.data.width)
         self.bias = start.assessment.bias if start else 0.0
         self.total, self.visits = 0.0, 0
 
     def solve(self, budget: float) -> tuple[Iterate, Status | None]:
         """Sweep until solved or stopped. The status is None if the `budget` of visits ran out first."""
-        task = self.task
-        order, worst, aim = task.movable.copy(), np.inf, task.tolerance / 2
-        while not (reason := task.stop_reason()) and self.visits < budget:
-            task.steps += 1
+        linear = self.linear
+        order, worst, aim = linear.movable.copy(), np.inf, linear.tolerance / 2
+        while not (reason := linear.stop_reason()) and self.visits < budget:
+            linear.steps += 1
             violations = self._sweep(order, 1, OVERSHOOT)
             kept, worst = order[violations >= SETTLED * worst], violations.max(initial=0.0)
             self.bias += self.penalty * self.total
-            task.report(worst)
+            linear.report(worst)
             if max(worst, abs(self.penalty * self.total)) > aim:
                 self._focus(order[violations > HOT * worst], len(order))
                 order = kept
                 continue
-            point = task.judge(self.beta.copy())
+            point = linear.judge(self.beta.copy())
             self.visits += 2 * len(self.beta)
-            if not task.is_solved(point):
-                order, aim = task.movable.copy(), 0.8 * aim
-            elif aim > task.tolerance / 100 and self._slacks_swell(point):
+            if not linear.is_solved(point):
+                order, aim = linear.movable.copy(), 0.8 * aim
+            elif aim > linear.tolerance / 100 and self._slacks_swell(point):
                 aim /= 4
             else:
                 return point, Status.OPTIMAL
-        point = task.judge(self.beta)
-        return point, Status.OPTIMAL if task.is_solved(point) else reason
+        point = linear.judge(self.beta)
+        return point, Status.OPTIMAL if linear.is_solved(point) else reason
 
     def _slacks_swell(self, point: Iterate) -> bool:
         """At a large C, slacks within the tolerance can still keep the primal well above the dual."""
-        problem, found = self.task.problem, point.assessment
+        problem, found = self.linear.problem, point.assessment
         errors = point.gradient - found.bias
         costs = np.where(errors > 0, problem.upper, -problem.lower)
         losses = np.where(costs < np.inf, costs, 0.0) @ np.maximum(np.abs(errors) - problem.epsilon, 0.0)
-        return bool(found.squared_norm / 2 + losses > (1 + self.task.settings.tol) * found.dual)
+        return bool(found.squared_norm / 2 + losses > (1 + self.linear.settings.tol) * found.dual)
 
     def _focus(self, hot: Indices, count: int) -> None:
         """Late on, a few rows that are nearly alike hold all the others up. Visit those more often."""
@@ -72,16 +72,16 @@ class CoordinateDescent:
 
     def _sweep(self, order: Indices, repeats: int, overshoot: float) -> Floats:
         """Shuffle each of the repeats in `order`, visit them, and return the violations met."""
-        task, violations = self.task, self.violations[: len(order)]
-        self.visits += len(order) + int(1e4 / task.data.row_cost) + 1  # a sweep has a cost of its own
+        linear, violations = self.linear, self.violations[: len(order)]
+        self.visits += len(order) + int(1e4 / linear.data.row_cost) + 1  # a sweep has a cost of its own
         _shuffle(order.reshape(repeats, len(order) // repeats), self.visits)
         for first in range(0, len(order), self.rows.part_size):
             part = slice(first, first + self.rows.part_size)
             self.total = _visit(
-                self.rows, task.problem, order[part], self.curvatures, self.beta, self.weights,
+                self.rows, linear.problem, order[part], self.curvatures, self.beta, self.weights,
                 self.bias, self.penalty, self.total, overshoot, violations[part],
             )  # fmt: skip
-            if part.stop < len(order) and task.settings.stop_reason():
+            if part.stop < len(order) and linear.settings.stop_reason():
                 break
         return violations
 

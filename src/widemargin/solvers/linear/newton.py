@@ -6,6 +6,7 @@ ever fewer variables, and ends by judging all of them from the data.
 """
 
 import math
+from operator import attrgetter
 
 import numpy as np
 
@@ -39,14 +40,20 @@ class Newton:
     last: Move
     repeats: float  # how many variables each active one stands for
 
-    def __init__(self, task: LinearProblem) -> None:
-        self.task, self.problem, self.loss = task, task.problem, task.data.smoothed_loss(task.problem)
+    def __init__(self, linear: LinearProblem) -> None:
+        self.linear, self.problem, self.loss = (
+            linear,
+            linear.problem,
+            linear.data.smoothed_loss(linear.problem),
+        )
         # Each ends with the bias.
-        self.weights, self.gradient, self.gradient_change, self.direction = np.zeros((4, task.data.width + 1))
-        self.beta = np.zeros(len(task.problem.rows))
+        self.weights, self.gradient, self.gradient_change, self.direction = np.zeros(
+            (4, linear.data.width + 1)
+        )
+        self.beta = np.zeros(len(linear.problem.rows))
         self.winding_up = self.blocked = False
         self.is_exact = self.moves_w = True  # said of the last direction
-        self.penalty = min(task.cost, 0.7 / task.row_norm)
+        self.penalty = min(linear.cost, 0.7 / linear.row_norm)
 
     def solve(self, start: Iterate | None) -> tuple[Iterate, Status]:
         """Solve from `start` if it is roughly right, and otherwise from scratch."""
@@ -59,13 +66,12 @@ class Newton:
             return self._rounds()
         except _Stopped:
             point = self._wind_up(start)
-            return point, Status.OPTIMAL if self.task.is_solved(
-                point
-            ) else self.task.stop_reason() or Status.MAX_TIME
+            reason = self.linear.stop_reason() or Status.MAX_TIME
+            return point, Status.OPTIMAL if self.linear.is_solved(point) else reason
 
     def _start_on_samples(self) -> None:
         """Get near the optimum on growing samples, centred at β = 0, while many rows are free."""
-        movable, width = self.task.movable, self.task.data.width
+        movable, width = self.linear.movable, self.linear.data.width
         size = max(256, SAMPLE_GROWTH * width)
         while 2 * size < len(movable):
             places = np.arange(size)  # one from each stretch, but at no fixed period
@@ -81,33 +87,30 @@ class Newton:
         self._activate(movable)
 
     def _rounds(self) -> tuple[Iterate, Status]:
-        task, refinements = self.task, 0
+        linear, refinements = self.linear, 0
         tries: list[Iterate] = []
-        aim = max(task.tolerance, 1e-13 * self.problem.scale)
+        aim = max(linear.tolerance, 1e-13 * self.problem.scale)
         for caution in 2.0 ** np.arange(MOST_ROUNDS):
             self._round(aim, caution)
-            point = task.judge(self.beta.copy())
-            if task.is_solved(point):
+            point = linear.judge(self.beta.copy())
+            if linear.is_solved(point):
                 return point, Status.OPTIMAL
             # Seen from w, rows that were set aside may be wrong. If none is, rounding keeps Xᵀβ from w.
             own = self._with_own_weights(point)
             is_rounding = own.assessment.violation <= max(aim, point.assessment.violation / 2)
-            is_unresolved = refinements or not 100 * ROUNDOFF * task.row_norm * np.abs(point.beta).sum() < aim
-            if is_unresolved and task.is_solved(own):
+            is_unresolved = (
+                refinements or not 100 * ROUNDOFF * linear.row_norm * np.abs(point.beta).sum() < aim
+            )
+            if is_unresolved and linear.is_solved(own):
                 return own, Status.OPTIMAL
-            tries = [
-                min(
-                    [*tries, point, own],
-                    key=lambda tried: (tried.assessment.primal, tried.assessment.violation),
-                )
-            ]
+            tries = [min([*tries, point, own], key=attrgetter("assessment.primal", "assessment.violation"))]
             if (refinements := refinements + is_rounding) > MOST_REFINEMENTS:
                 break
             self._resume(own, self.penalty)
         return tries[0], Status.STALLED if is_unresolved or self.problem.is_hard else Status.NO_PROGRESS
 
     def _with_own_weights(self, point: Iterate) -> Iterate:
-        return self.task.with_weights(point.beta, point.combined, self.weights[:-1].copy())
+        return self.linear.with_weights(point.beta, point.combined, self.weights[:-1].copy())
 
     def _resume(self, point: Iterate, largest_penalty: float) -> None:
         """Take up all variables, at a penalty where the worst violator just about crosses its range."""
@@ -115,17 +118,17 @@ class Newton:
         size = float(np.abs(point.beta).sum() / (np.count_nonzero(point.beta) or 1))
         if size > 0 and point.assessment.violation > 0:
             self.penalty = min(largest_penalty, size / point.assessment.violation)
-        self._activate(self.task.movable, point.combined)
+        self._activate(self.linear.movable, point.combined)
 
     def _round(self, aim: float, caution: float) -> None:
-        everyone = kept = len(self.task.movable)
+        everyone = kept = len(self.linear.movable)
         growth = self._phase(FIRM)
         for _ in range(MOST_PHASES):
             if self._violation <= 0.2 * aim:
                 self._phase(0.0)
                 if self._violation <= 0.4 * aim:
                     break
-            self.task.report(violation := self._violation)
+            self.linear.report(violation := self._violation)
             drift = self._raise_penalty(growth, recentres=True)
             if kept == everyone:
                 self.loss.write_beta(self.beta)
@@ -138,7 +141,7 @@ class Newton:
             self._predict()
             if not (growth := self._phase(FIRM, may_run_off=kept < everyone)):
                 self.beta[:], self.weights[:], self.penalty = safe
-                self._activate(self.task.movable, combined)
+                self._activate(self.linear.movable, combined)
                 growth, kept, caution = self._phase(FIRM), everyone, 2 * caution
         self.loss.write_beta(self.beta)
 
@@ -177,8 +180,8 @@ class Newton:
         """Start the next phase. Returns how far a typical score moved in the last."""
         if self.problem.is_hard:
             variables, beta, change = self.loss.active_multipliers()
-            refute(self.task, variables, change)
-            if ROUNDOFF * self.task.row_norm * np.abs(beta).sum() > HOPELESS * self.problem.scale:
+            refute(self.linear, variables, change)
+            if ROUNDOFF * self.linear.row_norm * np.abs(beta).sum() > HOPELESS * self.problem.scale:
                 raise Unbounded(self.problem.rows[variables], beta)
         self.penalty *= growth
         return self.loss.raise_penalty(growth, recentres, self.gradient_change)
@@ -195,9 +198,9 @@ class Newton:
 
     def _find_direction(self, gradient: Floats) -> None:
         if not self.winding_up:
-            if self.task.stop_reason():
+            if self.linear.stop_reason():
                 raise _Stopped
-            self.task.steps += 1
+            self.linear.steps += 1
         penalty = self.penalty * self.repeats
         if (found := self.loss.newton_direction(gradient, penalty, self.blocked)) is not None:
             (self.direction, self.is_exact), self.moves_w = found, True
@@ -214,7 +217,7 @@ class Newton:
 
     def _activate(self, variables: Indices, combined: Floats | None = None) -> None:
         """Let these variables stand for all. The proximal centre is `self.beta`, with Xᵀβ given unless 0."""
-        self.repeats = len(self.task.movable) / len(variables)
+        self.repeats = len(self.linear.movable) / len(variables)
         self.loss.activate(variables, self.beta, self.weights, self.penalty * self.repeats, self.repeats)
         self.gradient[:-1], self.gradient[-1] = self.weights[:-1], 0.0
         if combined is not None:
@@ -226,12 +229,12 @@ class Newton:
         if start is None:
             self.winding_up = True
             if self.repeats > 1:
-                self._activate(self.task.movable)
+                self._activate(self.linear.movable)
             self._move(0.0)
             self._phase(0.0)
         if self.repeats == 1:
             self.loss.write_beta(self.beta)
-        point = self.task.judge(self.beta)
+        point = self.linear.judge(self.beta)
         if start is not None:
             return max(point, start, key=lambda tried: tried.assessment.dual)
         own = self._with_own_weights(point)

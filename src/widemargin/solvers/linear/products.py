@@ -38,10 +38,8 @@ def measure_each(
     scores, norms = np.empty(len(beta)), np.empty((3, batch.problems))
     for problems, span, offsets in _pieces(operator, batch):
         w = operator.from_features(weights if len(offsets) > batch.problems else weights[problems])
-        scores[span], combined = (
-            operator.scores(offsets, batch.rows[span], w),
-            operator.combine(offsets, batch.rows[span], beta[span]),
-        )
+        scores[span] = operator.scores(offsets, batch.rows[span], w)
+        combined = operator.combine(offsets, batch.rows[span], beta[span])
         norms[:, problems] = [
             np.einsum("ij,ij->i", vectors, vectors) for vectors in (w, combined, w - combined)
         ]

@@ -24,28 +24,28 @@ def solve_linear(
 ) -> None:
     """Solve problem `index`, whose only equality is Σβ = 0, in place. May raise `Unbounded`."""
     span = batch.span(index)
-    task = LinearProblem(data, batch.problem(index), settings, int(solution.steps[index]), on_progress)
+    linear = LinearProblem(data, batch.problem(index), settings, int(solution.steps[index]), on_progress)
     with np.errstate(over="ignore", invalid="ignore"):  # a cost that overflows ends as a stall
-        point, status, methods = _solve(task, solution.beta[span].copy())
+        point, status, methods = _solve(linear, solution.beta[span].copy())
     solution.beta[span], solution.gradient[span] = point.beta, point.gradient
-    solution.status[index], solution.steps[index], solution.errors[span] = status, task.steps, 0.0
+    solution.status[index], solution.steps[index], solution.errors[span] = status, linear.steps, 0.0
     solution.weights[index], solution.has_gradient[index] = data.to_features(point.weights[None]), True
     solution.methods[index] |= methods
 
 
-def _solve(task: LinearProblem, start: Floats) -> tuple[Iterate, Status, int]:
-    best, problem, data, methods = None, task.problem, task.data, 0
+def _solve(linear: LinearProblem, start: Floats) -> tuple[Iterate, Status, int]:
+    best, problem, data, methods = None, linear.problem, linear.data, 0
     if start.any() or not (problem.upper.any() and problem.lower.any()):
-        point = task.judge(start)
-        if task.is_solved(point):
+        point = linear.judge(start)
+        if linear.is_solved(point):
             return point, Status.OPTIMAL, methods
         best = point if point.assessment.dual > 0 else None
-    sweeps = plan.descent_sweeps(len(task.movable), data.width, data.row_cost, task.cost * task.row_norm)
+    sweeps = plan.descent_sweeps(
+        len(linear.movable), data.width, data.row_cost, linear.cost * linear.row_norm
+    )
     if sweeps and data.local_rows is not None:
-        methods, (best, status) = (
-            Method.COORDINATE_DESCENT,
-            CoordinateDescent(task, best).solve(sweeps * len(task.movable)),
-        )
+        methods = Method.COORDINATE_DESCENT
+        best, status = CoordinateDescent(linear, best).solve(sweeps * len(linear.movable))
         if status is not None:
             return best, status, methods
-    return *Newton(task).solve(best), methods | Method.NEWTON
+    return *Newton(linear).solve(best), methods | Method.NEWTON

@@ -11,18 +11,18 @@ _PROMISING = (
 )
 
 
-def refute(task: LinearProblem, variables: Indices, ray: Floats) -> None:
+def refute(linear: LinearProblem, variables: Indices, ray: Floats) -> None:
     """Raise `Unbounded` if `ray`, a change of these variables, is close to a witness."""
-    problem = task.problem
+    problem = linear.problem
     has_no_bound = np.where(ray > 0, problem.upper[variables], problem.lower[variables]) != 0
     kept = has_no_bound & (np.abs(ray) > 1e-13 * np.abs(ray).max())
     variables, ray = variables[kept], ray[kept]
     if not ray.min(initial=0) < 0 < ray.max(initial=0):
         return
     rows, ray = problem.rows[variables], normalised(ray)
-    if not np.linalg.norm(task.combine(rows, ray)) <= _PROMISING * np.sqrt(task.row_norm):
+    if not np.linalg.norm(linear.combine(rows, ray)) <= _PROMISING * np.sqrt(linear.row_norm):
         return
-    columns, targets = feature_columns(task.data.take(rows)), problem.target[variables]
+    columns, targets = feature_columns(linear.data.take(rows)), problem.target[variables]
     gains = np.sign(ray) * (targets - targets.mean()) - problem.epsilon
     is_promising = np.abs(columns @ ray).max(initial=0) <= _PROMISING and gains @ np.abs(ray) > 0
     if is_promising and (witness := find_witness(columns, ray, gains)) is not None:

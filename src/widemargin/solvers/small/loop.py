@@ -60,29 +60,27 @@ def solve_problems(
     for index in problems:
         problem, span = problem_at(batch, index)
         beta, rows, count = state.beta[span], problem.rows, len(problem.rows)
-        gradient, width, two_sums = (
-            buffers.gradient[:count],
-            -(-count // MOST_LANES) * MOST_LANES,
-            problem.split < count,
-        )
+        gradient = buffers.gradient[:count]
+        width = -(-count // MOST_LANES) * MOST_LANES
+        two_sums = problem.split < count
         cache = KernelRows(cache_memory[: count * width].reshape((count, width)), slots)
         steps, is_known = state.steps[index], state.has_gradient[index] and free is None
         smo_tol = tol if free is None else _TOL_BEFORE_POLISH
         smo_steps = max_steps if free is None else min(max_steps, steps + _STEPS_BEFORE_POLISH * count)
-        size = used = movers = zero
+        size = used = moves = zero
         magnitude = distance = violation = goal = 0.0
         work = smo_work(steps, len(selection.members))  # of any earlier call
         for i in range(count):  # a start whose gradient is unknown counts as the first move
             slots[i], magnitude = -1, max(magnitude, diagonal[rows[i]])
             gradient[i] = state.gradient[span.start + i] if is_known else problem.target[i]
             if beta[i] != 0 and not is_known:
-                moved[movers], changes[movers], distance = i, beta[i], distance + beta[i] * beta[i]
-                movers += 1
+                moved[moves], changes[moves], distance = i, beta[i], distance + beta[i] * beta[i]
+                moves += 1
         drift = state.drift[index] if is_known else 0.0
         counted = drift if state.errors[span.start] > 0 else 0.0  # the part of the drift that `errors` has
 
         while True:
-            members = selection.members[:size] if size else moved[:movers]
+            members = selection.members[:size] if size else moved[:moves]
             used = fetch(cache, used, members, rows, source)
             if size:
                 stride = -(-size // MOST_LANES) * MOST_LANES
@@ -93,12 +91,12 @@ def solve_problems(
                 more = smo(
                     problem, beta, gradient, members, kernel, violation, inner_goal, allowed, values, table
                 )
-                movers, distance = commit(members, values, beta, moved, changes)
+                moves, distance = commit(members, values, beta, moved, changes)
                 steps += more
-                work += smo_work(more, size) + size * size + movers * count / 4 if movers else SMALL_BUDGET
-            for k in range(movers):
+                work += smo_work(more, size) + size * size + moves * count / 4 if moves else SMALL_BUDGET
+            for k in range(moves):
                 moved[k] = slots[moved[k]]
-            subtract_rows(cache.values, moved[:movers], changes[:movers], gradient, zero, count)
+            subtract_rows(cache.values, moved[:moves], changes[:moves], gradient, zero, count)
             drift += distance
 
             most = len(selection.members)
