@@ -25,6 +25,7 @@ SUITES = [
     "cores",
     "cluster",
     "commands",
+    "table_commands",
     "startup",
     "memory",
 ]

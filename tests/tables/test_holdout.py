@@ -44,6 +44,7 @@ def are_apart(values, data):
         ("who", RANDOM.integers(10**7, 10**8, 150), Kind.GROUP),
         ("region_id", [f"R{owner % 4}" for owner in range(150)], Kind.CATEGORIES),
         ("shop", [f"Store {owner % 40}" for owner in range(150)], Kind.CATEGORIES),
+        ("key", np.arange(150) % 12, Kind.NUMBERS),
         ("age", 18 + np.arange(150) % 60, Kind.NUMBERS),
         ("income", RANDOM.integers(20_000, 99_000, 150), Kind.NUMBERS),
         ("price", 500 * RANDOM.integers(200, 1900, 150), Kind.NUMBERS),

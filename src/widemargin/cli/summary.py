@@ -1,5 +1,6 @@
 """The results of training and scoring, as plain data for scripts and as text for people."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from widemargin.cli.console import say, section
@@ -43,7 +44,7 @@ def summarise(data: "Dataset", recipe: "Recipe", trained: "TrainingResult") -> d
     shown = [
         name
         for name in ("kernel", "C", "nu", "gamma", "degree", "coef0", "epsilon")
-        if name in recipe.with_kernel(estimator.kernel).accepted(data.task)
+        if name in replace(recipe, parameters={"kernel": estimator.kernel}).accepted(data.task)
     ]
     parameters = {name: estimator.gamma_ if name == "gamma" else getattr(estimator, name) for name in shown}
     if target and "epsilon" in parameters:

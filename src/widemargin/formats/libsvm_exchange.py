@@ -18,7 +18,7 @@ from widemargin.formats.libsvm_conversion import (
     to_libsvm,
 )
 from widemargin.formats.libsvm_model import LARGEST_INTEGER, read_model, write_model
-from widemargin.preprocessing.columns import NumberColumn, Preprocessing
+from widemargin.preprocessing.columns import NumberColumn, Preprocessing, TextColumn
 from widemargin.runtime.atomic import PathLike
 
 _ESTIMATORS = {
@@ -86,8 +86,10 @@ def _feature_indices(preprocessing: Preprocessing | None, width: int) -> Indices
     if preprocessing is None:
         return range(1, width + 1)
     for column in preprocessing.columns:
+        if isinstance(column, TextColumn):
+            raise ValueError(f"LIBSVM's format can't hold the words of {column.name!r}.")
         if not isinstance(column, NumberColumn):
-            raise _refusal(f"the encoding of the categories or words in {column.name!r}")
+            raise _refusal(f"the encoding of the categories in {column.name!r}")
         if column.marks_holes:
             raise _refusal(f"the filling of the missing values in {column.name!r}")
     for column in preprocessing.columns:

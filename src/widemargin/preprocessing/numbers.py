@@ -24,7 +24,7 @@ _SHAPES = {
     )
     for mark, thousands in (".,", ",.")
 }
-_BARE = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
+_BARE = re.compile(r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$")
 # The range is Unicode's block of currency signs, such as € and ₹.
 _CURRENCY = re.compile(r"\s*(?:(?:us|ca|au|nz|hk|nt|mx|[acrs])?\$|[£¥฿\u20a0-\u20bf])\s*")
 
@@ -45,7 +45,9 @@ def read_number(text: str, decimal: str) -> float | None:
 
 def is_number(text: str) -> bool:
     """Whether the text is a number under either decimal mark."""
-    return any(value == value for mark in ".," if (value := read_number(text, mark)) is not None)
+    return bool(_BARE.fullmatch(text)) or any(
+        value == value for mark in ".," if (value := read_number(text, mark)) is not None
+    )
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
@@ -101,5 +103,7 @@ def _bare_numbers(
         filled[:100].cast(pa.float64())  # a cast is slow to fail, so a few rows go first
         return np.array(filled.cast(pa.float64())), np.empty(0, np.intp)
     texts = pc.ascii_trim_whitespace(texts)
-    values = np.array(pc.if_else(pc.match_substring_regex(texts, _BARE), texts, None).cast(pa.float64()))
+    values = np.array(
+        pc.if_else(pc.match_substring_regex(texts, _BARE.pattern), texts, None).cast(pa.float64())
+    )
     return values, np.flatnonzero(np.isnan(values))

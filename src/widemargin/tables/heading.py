@@ -169,7 +169,7 @@ def find_decimal(rows: list[Row], names: list[str], separator: str, options: Rea
     """The file's decimal mark, if its first rows tell."""
     columns = zip(names, _columns(rows, len(names), options.missing), strict=True)
     numeric = {name: cells for name, cells in columns if _holds_numbers(cells)}
-    mark = decimal_mark(cell for cells in numeric.values() for cell in cells[:200])
+    mark = decimal_mark(cell for cells in [*numeric.values()][:200] for cell in cells[:200])
     mark = mark or decimal_mark(cell for cells in numeric.values() for cell in cells)
     if mark is None and separator == ";":  # where 1.234 is as likely to be over a thousand
         for name, cells in numeric.items():

@@ -26,8 +26,10 @@ _CALENDAR = re.compile(r"(19|20)\d\d(0\d|1[0-2])([0-3]\d)?")
 
 
 def _is_named(name: str, count: int) -> bool:
-    fewest = FEWEST_NAMED_GROUPS if _IDENTIFIER_NAME.search(name) else FEWEST_GROUPS
-    return count >= fewest and bool(_IDENTIFIER_NAME.search(name) or _OWNER_NAME.fullmatch(name))
+    if not _IDENTIFIER_NAME.search(name):
+        return count >= FEWEST_GROUPS and bool(_OWNER_NAME.fullmatch(name))
+    is_vague = name.lower().endswith(("key", "index"))  # a song has a key, and sunlight an index
+    return count > MOST_LEVELS if is_vague else count >= FEWEST_NAMED_GROUPS
 
 
 def numbers_identify(name: str, values: NDArray[np.float64], different: NDArray[np.float64]) -> bool:

@@ -72,24 +72,36 @@ class Recipe:
     def estimator(
         self, task: Task, preprocessing: Preprocessing, chosen: Mapping[str, Any], probability: bool
     ) -> Any:
-        parameters = {**({"nu": OUTLIER_SHARE} if task is Task.NOVELTY else {}), **self.parameters, **chosen}
-        if len(self.grids.get("epsilon", ())) == 1 and preprocessing.target:
-            parameters["epsilon"] = self.grids["epsilon"][0] / preprocessing.target.scale
+        parameters = {**({"nu": OUTLIER_SHARE} if task is Task.NOVELTY else {}), **chosen}
+        if len(self.grids.get("epsilon", ())) == 1:  # each fit has its own scale for the target
+            parameters["epsilon"] = self.scaled_grids(preprocessing)["epsilon"][0]
         if task is Task.CLASSIFICATION:
             parameters |= {"probability": probability, "random_state": self.seed if probability else None}
         return self.estimator_class(task)(**parameters)
 
-    def kernels(self, preprocessing: Preprocessing) -> list[str]:
-        """Those to choose among. Text suits a linear model, but other columns may need the RBF kernel."""
-        is_text = [isinstance(column, TextColumn) for column in preprocessing.columns]
-        if not any(is_text) or {"kernel", "gamma", "sigma"} & {*self.parameters, *self.grids}:
-            return [self.kernel]
-        if preprocessing.target is None:  # a linear one-class model finds no outliers among unit vectors
-            return [self.kernel]
-        return ["linear"] if all(is_text) else ["linear", "rbf"]
+    def scaled_grids(self, preprocessing: Preprocessing) -> dict[str, list[float]]:
+        """With ε in the units of the target that the estimator sees."""
+        units = {"epsilon": preprocessing.target.scale} if preprocessing.target else {}
+        return {name: [value / units.get(name, 1) for value in grid] for name, grid in self.grids.items()}
 
-    def with_kernel(self, kernel: str) -> "Recipe":
-        return replace(self, parameters={**self.parameters, "kernel": kernel})
+    def unset(self, task: Task) -> list[str]:
+        """The parameters that a search could choose, and for which no value is given."""
+        given = {*self.grids, "gamma"} if "sigma" in self.grids else {*self.grids}
+        return [name for name in ("C", "gamma", "epsilon", "nu") if name in self.accepted(task) - given]
+
+    def variants(self, preprocessing: Preprocessing) -> list["Recipe"]:
+        """Those to choose among. Text suits a linear model, but other columns may need the RBF kernel."""
+        is_text, target = (
+            [isinstance(each, TextColumn) for each in preprocessing.columns],
+            preprocessing.target,
+        )
+        has_kernel = {"kernel", "gamma", "sigma"} & {*self.parameters, *self.grids}
+        if not any(is_text) or has_kernel or target is None:  # a linear one-class model finds no outliers
+            return [self]
+        # On text, one class against the rest is both quicker and more accurate than pairs.
+        against_rest = {"multi_class": "ovr"} if len(target.labels) > 2 else {}
+        linear = replace(self, parameters={"kernel": "linear", **against_rest, **self.parameters})
+        return [linear] if all(is_text) else [linear, self]
 
     def accepted(self, task: Task) -> set[str]:
         """The parameters that mean something to this machine and kernel."""

@@ -106,7 +106,7 @@ def scorer_named(name: str, positive: Any) -> Any:
     """scikit-learn's scorer. Those that score one class get the `positive` one, which needn't be 1."""
     if name not in _OF_ONE_CLASS or positive is None:
         return metrics.get_scorer(name)
-    response = "decision_function" if name == "average_precision" else "predict"
+    response = ("decision_function", "predict_proba") if name == "average_precision" else "predict"
     return metrics.make_scorer(
         getattr(metrics, f"{name}_score"), response_method=response, pos_label=positive
     )
@@ -146,6 +146,7 @@ def _class_metrics(answers: Answers) -> dict[str, Any]:
     classes = {}
     for place, (precision, recall, f1, rows) in enumerate(zip(*table, strict=True)):
         area = average = np.nan
+        precision = np.nan_to_num(precision) if rows else precision  # 0 for a class that is never found
         if 0 < rows < len(truth) and place < answers.scores.shape[1]:
             ranking = truth == place, answers.scores[:, place]
             area, average = metrics.roc_auc_score(*ranking), metrics.average_precision_score(*ranking)

@@ -28,10 +28,10 @@ HELD_OUT_SHARE = 0.2
 MOST_HELD_OUT_ROWS = 20_000
 MOST_QUIET_ROWS = 3000  # above this the estimators show their own progress
 # A kernel fit's work is about rows × support vectors × (features + 30). This much takes two cores a minute.
-MOST_WORK = 1e12
+MOST_WORK = 5e11
 MOST_UNSAMPLED_ROWS = 100_000
 NO_SCORE = "There is no score: whatever rows are held out, too few groups or classes are left to learn from."
-FEWEST_OF_A_CLASS = 1000  # in a sample for the fit, so that a rare class is still learnt
+FEWEST_OF_A_CLASS = 1000  # in a sample for the fit, if that takes at most a tenth of it
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,8 @@ def fit_recipe(
         most = recipe.fit_rows or _affordable_rows(estimator, data, rows, preprocessing, recipe)
     else:
         most = len(rows)
-    fitted = data.sample(rows, most, recipe.seed, min(FEWEST_OF_A_CLASS, most // 100))
+    classes = int(data.splitter.strata.max()) + 1
+    fitted = data.sample(rows, most, recipe.seed, min(FEWEST_OF_A_CLASS, most // 10 // classes))
     X, y = examples(data, fitted, preprocessing)
     if earlier and len(fitted) == len(data.table):
         _start_from(earlier, estimator)
