@@ -104,6 +104,33 @@ def test_a_precomputed_kernel_may_be_a_shuffled_subset(ours, theirs, files):
     assert Path("a").read_text() == Path("b").read_text()
 
 
+def test_a_precomputed_kernel_may_be_asymmetric_in_its_last_digits_alone(ours, theirs, files):
+    data = files(TWO)
+
+    def write(kernel):
+        entries = (" ".join(f"{j}:{value:.4f}" for j, value in enumerate(row, 1)) for row in kernel)
+        Path("data").write_text("".join(f"{data.y[i]} 0:{i + 1} {text}\n" for i, text in enumerate(entries)))
+
+    kernel = np.exp(-np.square(data.X[:, None] - data.X).sum(axis=2) / 6)
+    write(kernel + np.random.default_rng(0).normal(0, 1e-4, kernel.shape))
+    ours("train -t 4 data ours")
+    theirs("train -t 4 data theirs")
+    assert ours("predict data ours a").out == theirs("predict data theirs b").out
+    write(kernel[::-1])
+    assert "not symmetric" in ours("train -t 4 data ours", 1).err
+
+
+@pytest.mark.parametrize(
+    ("flags", "labels"), [("-w1 0", TWO), ("-t 0 -w-1 0", TWO), ("-w7 0", FOUR), ("-w7 0 -w0 0 -w-2 0", FOUR)]
+)
+def test_a_class_of_weight_zero_is_never_predicted(ours, theirs, files, flags, labels):
+    files(labels)
+    ours(f"train {flags} train ours")
+    theirs(f"train {flags} train theirs")
+    assert ours("predict test ours a").out == theirs("predict test theirs b").out
+    assert Path("a").read_text() == Path("b").read_text()
+
+
 @pytest.mark.parametrize("text", ["3 1:1\n3 1:2\n", "1\n2\n2\n", "1 0:1\n2 2000000000:1\n"])
 @pytest.mark.parametrize("flags", ["-b 0", "-b 1"])
 def test_degenerate_files_give_models_that_both_read(ours, theirs, text, flags):

@@ -31,6 +31,7 @@ from widemargin.training.pipeline import train
 
 FORMULATIONS = CSvc, NuSvc, OneClass, EpsilonSvr, NuSvr
 KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
+_ROUNDING = 0.01  # of a matrix's largest value: what a last digit may differ by, if three are printed
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,6 @@ class Request:
             and self.formulation.nu * (sizes.min() + sizes.max()) / 2 > sizes.min()
         ):
             raise ValueError("specified nu is infeasible")
-        if self.class_weights is not None and np.count_nonzero(self.class_weights) < min(2, len(sizes)):
-            raise ValueError("at least two classes need a weight above 0")
 
     def on_rows(self, rows: Indices) -> "Request":
         return replace(self, data=LibsvmData(self.data.rows[rows], self.data.labels[rows]))
@@ -123,7 +122,9 @@ class Request:
         if self.kernel.name != "precomputed":
             return as_matrix(select_features(rows, used_features(rows)))
         columns, places = np.unique(self.serial_numbers, return_inverse=True)
-        return select_features(rows, columns).toarray().take(places, axis=1)
+        matrix = select_features(rows, columns).toarray().take(places, axis=1)
+        is_rounded = np.abs(matrix - matrix.T).max() <= _ROUNDING * np.abs(matrix).max()
+        return (matrix + matrix.T) / 2 if is_rounded else matrix
 
     @cached_property
     def job(self) -> Job:
