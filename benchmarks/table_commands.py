@@ -61,7 +61,8 @@ def _predicting(folder: Path) -> Job:
 
 
 def _preparing(folder: Path) -> Job:
-    from widemargin.tables.dataset import ColumnOptions, prepare
+    from widemargin.tables.column_options import ColumnOptions
+    from widemargin.tables.dataset import prepare
     from widemargin.tables.heading import ReadOptions
     from widemargin.tables.reading import joined, read_batches
 

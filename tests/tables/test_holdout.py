@@ -6,8 +6,9 @@ from scipy.sparse import csr_array
 
 from widemargin.preprocessing.cells import as_cells
 from widemargin.preprocessing.table import Table
+from widemargin.tables.column_options import ColumnOptions
 from widemargin.tables.columns import Kind
-from widemargin.tables.dataset import ColumnOptions, prepare
+from widemargin.tables.dataset import prepare
 
 COUNT = 1200
 RANDOM = np.random.default_rng(0)

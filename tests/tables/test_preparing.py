@@ -7,11 +7,12 @@ from widemargin.preprocessing.cells import as_cells
 from widemargin.preprocessing.columns import CategoryColumn, NumberColumn, Preprocessing
 from widemargin.preprocessing.encoding import encode
 from widemargin.preprocessing.table import Table
-from widemargin.tables import splitting
+from widemargin.tables.column_options import ColumnOptions
 from widemargin.tables.columns import Kind
-from widemargin.tables.dataset import ColumnOptions, prepare
+from widemargin.tables.dataset import prepare
 from widemargin.tables.fitting import fit_preprocessing
 from widemargin.tables.targets import Task
+from widemargin.training import splitting
 
 COUNT = 60
 NOISE = np.random.default_rng(0).normal(size=COUNT).round(3).tolist()

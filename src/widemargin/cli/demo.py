@@ -13,7 +13,8 @@ def demo() -> None:
 
         from widemargin.preprocessing.cells import as_cells
         from widemargin.preprocessing.table import Table
-        from widemargin.tables.dataset import ColumnOptions, prepare
+        from widemargin.tables.column_options import ColumnOptions
+        from widemargin.tables.dataset import prepare
         from widemargin.tables.recipe import Recipe
         from widemargin.tables.training import Listener, train
 

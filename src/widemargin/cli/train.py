@@ -168,7 +168,6 @@ def train(
 
         # The columns' names are checked on the first rows, before scikit-learn and Numba load.
         from widemargin.cli.training_options import class_weights, column_options
-        from widemargin.tables.dataset import prepare
         from widemargin.tables.heading import ReadOptions
         from widemargin.tables.reading import joined, read_batches
 
@@ -186,6 +185,7 @@ def train(
 
         from widemargin import save
         from widemargin.tables import training
+        from widemargin.tables.dataset import prepare
         from widemargin.tables.recipe import Recipe, check_scorer_name
 
         check_scorer_name(scoring)
@@ -211,7 +211,7 @@ def train(
             "device": device,
             "n_jobs": jobs,
             "probability": probability or None,
-            "class_weight": class_weight and class_weights(class_weight, dataset),
+            "class_weight": class_weight and class_weights(class_weight, dataset.target),
         }
         parameters = {
             name: str(value) if isinstance(value, str) else value

@@ -6,9 +6,9 @@ from typing import Any
 from widemargin.cli.options import positive_numbers
 from widemargin.preprocessing.spelling import find_levels, listing
 from widemargin.preprocessing.table import Table
+from widemargin.tables.column_options import ColumnOptions
 from widemargin.tables.columns import Kind
-from widemargin.tables.dataset import ColumnOptions, Dataset
-from widemargin.tables.targets import Task
+from widemargin.tables.targets import Outcomes, Task
 
 _KINDS = {
     "--drop": Kind.LEFT_OUT,
@@ -49,14 +49,14 @@ def column_options(
     return ColumnOptions(target, Task(task) if task else None, kinds, missing)
 
 
-def class_weights(text: str, data: Dataset) -> Any:
-    if text == "balanced" or not (data.target and data.target.labels):
+def class_weights(text: str, target: Outcomes | None) -> Any:
+    if text == "balanced" or not (target and target.labels):
         return text
-    labels, weights = data.target.labels, {}
+    labels, weights = target.labels, {}
     for label, _, weight in (part.rpartition("=") for part in text.split(",")):
         if (place := find_levels(labels, [label.strip()])[0]) < 0:
             raise ValueError(
                 f"--class-weight takes balanced or LABEL=WEIGHT,... with labels among {listing(labels)}"
             )
-        weights[data.target.classes[place].item()] = positive_numbers("a class weight", weight)[0]
+        weights[target.classes[place].item()] = positive_numbers("a class weight", weight)[0]
     return weights

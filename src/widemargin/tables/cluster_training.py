@@ -7,8 +7,9 @@ from sklearn.base import clone
 
 from widemargin.preprocessing.cells import Codes
 from widemargin.preprocessing.model import TableModel
-from widemargin.tables import leaks, splitting, training
-from widemargin.tables.dataset import ColumnOptions, Dataset, decide_columns, labelled_rows
+from widemargin.tables import leaks, training
+from widemargin.tables.column_options import ColumnOptions
+from widemargin.tables.dataset import Dataset, decide_columns, labelled_rows
 from widemargin.tables.fitting import fit_target, targets
 from widemargin.tables.heading import Tell
 from widemargin.tables.holdout import find_splitter, splitting_columns
@@ -16,6 +17,7 @@ from widemargin.tables.partitions import Partitions
 from widemargin.tables.recipe import Recipe
 from widemargin.tables.scoring import answer, taken
 from widemargin.tables.training import Listener, TrainingResult
+from widemargin.training import splitting
 
 SAMPLE_ROWS = 25_000
 _FEWEST_OF_A_CLASS = 25  # in the sample

@@ -1,33 +1,24 @@
 """From a table as it was read to the rows and columns that are learnt from."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from widemargin.preprocessing.cells import Cells, Codes, distinct
 from widemargin.preprocessing.sparse import select_features
-from widemargin.preprocessing.spelling import MISSING, counted, listing
+from widemargin.preprocessing.spelling import counted, listing
 from widemargin.preprocessing.table import Table
-from widemargin.tables import leaks, splitting
+from widemargin.tables import leaks
+from widemargin.tables.column_options import ColumnOptions
 from widemargin.tables.columns import FEATURES, Decision, Kind, decide
 from widemargin.tables.heading import Tell
 from widemargin.tables.holdout import Splitter, find_splitter, splitting_columns
 from widemargin.tables.targets import Outcomes, Task, read_outcomes
+from widemargin.training import splitting
 
 FEWEST_ROWS = 4
 _TOTALS = ("total", "totals", "total:", "grand total", "sum")
-
-
-@dataclass(frozen=True)
-class ColumnOptions:
-    """What the user said about the columns. The rest is decided from their cells."""
-
-    target: str | None = None
-    task: Task | None = None
-    kinds: Mapping[str, Kind] = field(default_factory=dict)
-    missing: tuple[str, ...] = MISSING
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from sklearn import metrics
 
 from widemargin.preprocessing.columns import TextColumn, feature_count
 from widemargin.preprocessing.model import TableModel
-from widemargin.tables import splitting
 from widemargin.tables.scoring import Answers, class_places
 from widemargin.tables.targets import Task
+from widemargin.training import splitting
 
 # Shuffling needs a prediction for each column and row. Its work is counted in multiplications.
 USUAL_WORK, MOST_WORK = 5e9, 1e12  # about a tenth of a second, and under a minute

@@ -13,10 +13,10 @@ from scipy.sparse.csgraph import connected_components
 from widemargin.preprocessing.cells import Codes, are_filled, categories, distinct
 from widemargin.preprocessing.spelling import counted
 from widemargin.preprocessing.table import Table
-from widemargin.tables import splitting
 from widemargin.tables.columns import IDENTIFIER, SAMPLE_CELLS, Decision, Kind
 from widemargin.tables.heading import Tell
 from widemargin.tables.times import read_times
+from widemargin.training import splitting
 
 Split = tuple[Codes, Codes]  # training rows and test rows
 
