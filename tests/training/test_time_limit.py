@@ -75,3 +75,12 @@ def test_a_search_keeps_to_its_limit_and_still_gives_a_good_model(clock):
         search = SVCCV(max_time=10).fit(X, y)
     assert clock[0] <= 1.2 * 10 + 1
     assert search.score(X, y) > 0.84
+
+
+@pytest.mark.parametrize("limit", [{"max_time": 0}, {"max_iter": 1}])
+def test_very_many_pairs_end_together_and_not_one_by_one(limit, clock):
+    X, y = blobs(1500, 300, features=12, spread=0.3)
+    with pytest.warns(ConvergenceWarning):
+        model = SVC(**limit).fit(X, y)
+    assert model.solvers_ == ("small",) and model.n_support_.all()
+    assert "max_iter" in limit or model.score(X, y) > 0.99

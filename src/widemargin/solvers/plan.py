@@ -17,6 +17,7 @@ _WORTH_SHARING = 1e7  # a lone problem with more work gains from threads, which 
 _LONGEST_CACHED_ROW = 3000  # longer kernel rows spill out of the processor's cache
 WORTH_CACHING = 3.0  # for a value, about 90 dense features. Cheaper ones are as soon computed as read
 _SMALL_OVERHEAD = 40_000  # of each problem, however few its rows
+ALWAYS_SOLVED = 8  # variables, up to which solving a problem takes no longer than giving it up
 _SHORTEST_FOR_W = 200  # variables of a lone linear problem, up to which forming K beats keeping w
 _WIDEST_CHEAP_SPARSE = 1000  # features, beyond which sparse rows are slow to pack for the tile
 MOST_FETCHED = 2048  # variables of a remote problem that are sooner fetched than visited in round trips

@@ -4,13 +4,13 @@ from operator import attrgetter
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from widemargin.dual.problem import Batch, Indices
+from widemargin.dual.problem import Batch, Indices, Status
 from widemargin.dual.recomputing import refresh
 from widemargin.kernels.tiles import CompiledTiles
 from widemargin.runtime.threads import parallel_map
 from widemargin.solvers.active_set import empty_free_set
 from widemargin.solvers.backend import KernelOperator
-from widemargin.solvers.plan import FAILURES_FOR_ACTIVE_SET, Plan
+from widemargin.solvers.plan import ALWAYS_SOLVED, FAILURES_FOR_ACTIVE_SET, Plan
 from widemargin.solvers.settings import Settings
 from widemargin.solvers.small.buffers import allocate, kernel_source
 from widemargin.solvers.small.loop import NOISY, State, solve_problems
@@ -32,18 +32,19 @@ def solve_small(
     tiles, size = gram.exact if is_exact else gram.fast, int(batch.sizes.max())
     assert isinstance(tiles, CompiledTiles)
     state = State._make(_arrays(solution))
-    rules = gram.diagonal, 1.0 if is_exact else gram.roughness, settings.tol, plan.small_steps
+    rules = gram.diagonal, 1.0 if is_exact else gram.roughness, settings.tol
     idle: SimpleQueue[Any] = SimpleQueue()  # memory belongs to the one call that has taken it from here
 
     def solve_some(problems: Indices) -> None:
-        if settings.stop_reason() is None:
-            try:
-                memory = idle.get_nowait()
-            except Empty:
-                memory = allocate(size, tiles.dtype), empty_free_set(size) if is_exact else None
-            solve_problems(batch, problems, state, *rules, kernel_source(tiles, size), *memory)
-            idle.put(memory)
-            solution.report(listener)
+        is_late = settings.stop_reason() is not None and size > ALWAYS_SOLVED
+        try:
+            memory = idle.get_nowait()
+        except Empty:
+            memory = allocate(size, tiles.dtype), empty_free_set(size) if is_exact else None
+        steps = 0 if is_late else plan.small_steps  # with none, it only finds the gradient
+        solve_problems(batch, problems, state, *rules, steps, kernel_source(tiles, size), *memory)
+        idle.put(memory)
+        solution.report(listener)
 
     problems, solution.gram = solution.unfinished, gram
     solution.methods[problems] |= int(Method.SMALL)
@@ -54,8 +55,12 @@ def solve_small(
         ]
         parallel_map(solve_some, groups, plan.small_threads)
         if not len(problems := (solution.status == NOISY).nonzero()[0]):
-            return
+            break
         point = solution.beta, solution.gradient, solution.errors
         spent = refresh(gram.exact, batch, problems, *point, plan.small_threads)
         solution.evaluations[problems[0]] += spent
         solution.status[problems], solution.drift[problems] = UNFINISHED, 0.0
+    if len(problems := solution.unfinished):  # a limit ends them here, since they may be very many
+        if settings.stop_reason() is not None:
+            solution.status[problems] = Status.MAX_TIME
+        solution.status[problems[solution.steps[problems] >= settings.max_steps]] = Status.MAX_ITER
