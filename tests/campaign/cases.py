@@ -87,6 +87,8 @@ def case_for(seed):
         settings["gamma"] = str(random.choice(["scale", "scale", "auto"]))
     if kernel == "poly":
         settings |= {"degree": int(random.integers(2, 4)), "coef0": 1.0}
+    if machine is NuSVC:  # a collapsed margin takes minutes to be found out
+        settings["max_iter"] = 100_000
     if random.random() < 0.08:
         settings["max_iter"] = int(10 ** random.uniform(0, 3))
     if machine in (SVC, NuSVC):

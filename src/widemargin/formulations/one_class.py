@@ -45,9 +45,9 @@ class OneClass(Formulation):
 
         highest = np.maximum.reduceat(np.where(beta < batch.upper, gradient, -np.inf), batch.offsets[:-1])
         rho = -np.maximum(found.bias, highest)
-        rho -= (
-            SCORE_SHARE * tol * np.minimum(1.0, np.abs(rho)) * (batch.sizes > MOST_IN_FLOAT64)
-            + 64 * found.floor
+        allowance = SCORE_SHARE * tol * np.minimum(1.0, np.abs(rho))  # for predicting in float32
+        rho -= allowance * (batch.sizes > MOST_IN_FLOAT64) + np.clip(
+            allowance, 4 * found.floor, 64 * found.floor
         )
         return found._replace(bias=-rho, primal=found.primal - gap(-found.bias) + gap(rho))
 
