@@ -144,3 +144,19 @@ assert voting._count.stats.cache_path is None
 print(voting.tally(numpy.ones((3, 1)), 3, False))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[[2. 1. 0.]]"
+
+
+def test_only_xz_files_need_lzma():
+    program = """
+import sys
+sys.modules["_lzma"] = None
+sys.modules.pop("lzma", None)
+from widemargin import load_libsvm, save
+import widemargin.tables.reading
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_help_prints_in_a_windows_code_page():
+    command = [sys.executable, "-m", "widemargin", "train", "--help"]
+    assert b"--nu" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})

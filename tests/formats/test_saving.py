@@ -12,7 +12,6 @@ from scipy import sparse
 from sklearn import svm
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import make_scorer
-from sklearn.pipeline import make_pipeline
 
 from widemargin import SVC, SVCCV, ModelFileError, audit, load, save
 from widemargin.formats import archive
@@ -63,7 +62,6 @@ def test_a_loaded_model_can_be_audited_and_fitted_again(tmp_path):
         (lambda: SVC(), NotFittedError, "not fitted"),
         (lambda: SVC(kernel=lambda a, b: a @ b.T).fit(X, TWO), ValueError, "callable kernel"),
         (lambda: svm.SVC().fit(X, TWO), TypeError, "sklearn"),
-        (lambda: make_pipeline(SVC()).fit(X, TWO), TypeError, "Pipeline"),
         (lambda: SVCCV(Cs=[1], gammas=[1], scoring=make_scorer(np.dot)).fit(X, TWO), ValueError, "scoring"),
     ],
 )

@@ -1,6 +1,8 @@
 """The `widemargin` command. Each subcommand imports what it needs when it runs, so that help is quick."""
 
 import gc
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -40,6 +42,8 @@ def _options(
 
 def main() -> None:
     gc.set_threshold(1_000_000)  # the imports make many objects and little garbage
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Windows' code pages lack the help's Greek letters
     try:
         app(prog_name="widemargin")
     finally:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.dual.problem import Floats, Indices
 from widemargin.estimators import inputs
+from widemargin.estimators.wrappers import unwrapped
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import row_count, to_dense
 from widemargin.kernels.summaries import variance
@@ -24,7 +24,8 @@ def audit(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Audit
     Parameters
     ----------
     model : fitted estimator
-        One of the five machines, widemargin's or scikit-learn's; or a search or a pipeline that ends in one.
+        One of the five machines, widemargin's or scikit-learn's; a search, a pipeline or a
+        `TransformedTargetRegressor` around one; or a model from `widemargin train`.
     X : array-like or sparse matrix of shape (n_samples, n_features)
     y : array-like of shape (n_samples,), not needed for a one-class machine
     sample_weight : array-like of shape (n_samples,), optional
@@ -37,11 +38,8 @@ def audit(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Audit
     >>> audit(SVC(kernel="linear").fit(X, y), X, y).role.tolist()
     ['outside_margin', 'on_margin', 'on_margin', 'outside_margin']
     """
-    while hasattr(model, "best_estimator_") or isinstance(model, Pipeline):
-        if isinstance(model, Pipeline):
-            X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
-        else:
-            model = model.best_estimator_
+    model, features, y = unwrapped(model, X, y)
+    is_transformed, X = features is not X, features
     check_is_fitted(model)
     if not hasattr(model, "support_"):
         raise TypeError(f"audit needs a kernel machine, and {type(model).__name__} has no support_.")
@@ -68,7 +66,9 @@ def audit(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Audit
     found = getattr(model, "epsilon_" if machine.kind == "nu_svr" else "rho_", None)
     founds = [None] * len(model.intercept_) if found is None else np.ravel(found).tolist()
     data = X, targets, weights, bounds
-    evidence = gather_evidence(machine, _model(model, machine, X), *data, getattr(model, "n_jobs", None))
+    evidence = gather_evidence(
+        machine, _model(model, machine, X, is_transformed), *data, getattr(model, "n_jobs", None)
+    )
     return Audit.of_parts([examine(machine, *pair) for pair in zip(evidence, founds, strict=True)], count)
 
 
@@ -111,15 +111,17 @@ def _kernel(model: Any, X: Any) -> Kernel:
     return Kernel(model.kernel, float(gamma), int(model.degree), float(model.coef0))
 
 
-def _model(model: Any, machine: Machine, X: Any) -> Model:
+def _model(model: Any, machine: Machine, X: Any, is_transformed: bool) -> Model:
     kernel, support, vectors = _kernel(model, X), np.asarray(model.support_, np.int64), None
     if not kernel.is_supplied:
         vectors, stated = X[support], model.support_vectors_
         if sparse.issparse(vectors) or sparse.issparse(stated):
-            differs = (sparse.csr_array(vectors) != sparse.csr_array(stated)).nnz
+            found, stated = sparse.csr_array(vectors), sparse.csr_array(stated)
         else:
-            differs = not np.array_equal(vectors, stated)
-        if differs:
+            found = vectors
+        # A transformer's `fit_transform` and `transform` may round differently, in float32 too.
+        allowed = 1e-5 * abs(stated).max() if is_transformed and len(support) else 0
+        if len(support) and abs(found - stated).max() > allowed:
             raise ValueError(
                 "The model's support_vectors_ are not the rows support_ of X. "
                 "audit needs the training rows, in the order in which they were given to fit."

@@ -18,6 +18,7 @@ from widemargin.estimators.advice import warn_about
 from widemargin.estimators.lazy import computed, training_data
 from widemargin.estimators.parameters import check_parameters
 from widemargin.estimators.progress import progress_bar
+from widemargin.estimators.state import plain_state, restored_state
 from widemargin.formulations.formulation import Formulation
 from widemargin.formulations.unique_rows import UniqueRows, without_weightless
 from widemargin.kernels.kernel import Kernel
@@ -53,6 +54,13 @@ class KernelMachine(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain data, so that a pickle names no class of ours but the estimator's own."""
+        return plain_state(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(restored_state(state))
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:

@@ -3,7 +3,7 @@
 LIBSVM asks whether a sum is above rho. To ask whether it is at least rho, move rho down by one float.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,28 +14,11 @@ from widemargin.formats.libsvm_model import KERNEL_TYPES, LibsvmModel
 from widemargin.formulations.classifier import class_pairs, pair_numbers
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import to_dense
+from widemargin.model.imported import ImportedModel
 from widemargin.model.model import Model
 from widemargin.model.sigmoids import Sigmoids
-from widemargin.model.voting import tally
 
 _DENSE_SHARE = 0.35
-
-
-@dataclass(eq=False)
-class ImportedModel(Model):
-    """A model with what LIBSVM's file says and the estimators have no place for."""
-
-    tie_order: Indices | None = None  # the classes in the file's order, in which they win tied votes
-    laplace_scale: Floats | None = None
-    density_marks: Floats | None = None
-
-    def classify(self, X: Any, n_jobs: int | None = None, break_ties: bool = False) -> Indices:
-        order = self.tie_order
-        if order is None or break_ties:
-            return super().classify(X, n_jobs, break_ties)
-        return self._by_pieces(
-            X, n_jobs, lambda scores: order[tally(scores, len(order), False)[:, order].argmax(1)]
-        )
 
 
 def as_matrix(rows: csr_array) -> Any:

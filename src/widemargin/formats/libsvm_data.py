@@ -5,11 +5,9 @@ from one file, and so a training file and a test file always agree.
 """
 
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from lzma import LZMAError
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -19,7 +17,7 @@ from scipy.sparse import csr_array, vstack
 from widemargin.formats import libsvm_scanner as scanner
 from widemargin.formats.libsvm_scanner import LARGEST_INDEX, Floats
 from widemargin.runtime.atomic import PathLike
-from widemargin.runtime.compression import opener_for
+from widemargin.runtime.compression import damage_errors, opener_for
 
 BLOCK_CHARACTERS = 4 << 20
 LONGEST_LINE = 256 << 20
@@ -71,7 +69,7 @@ def open_text(path: PathLike) -> Iterator[IO[str]]:
     with opener_for(path)(path, "rt", encoding="utf-8-sig", errors="replace") as stream:
         try:
             yield stream
-        except (EOFError, OSError, LZMAError, zlib.error) as error:
+        except damage_errors() as error:
             raise ValueError(f"{path} is damaged or isn't what its suffix says: {error}") from None
 
 

@@ -2,19 +2,16 @@
 
 from typing import Any
 
-import numpy as np
-
 import widemargin
 from widemargin.estimators.parameters import check_parameters
+from widemargin.estimators.state import certificate_record, read_certificate, read_model
 from widemargin.formats.archive import ModelFileError, read_archive, write_archive
 from widemargin.formats.consistency import check_estimator
-from widemargin.formats.fitted import ESTIMATORS, install, unpack
-from widemargin.formats.libsvm_conversion import ImportedModel
+from widemargin.formats.fitted import ESTIMATORS, install, is_composite, unpack
+from widemargin.formats.pipeline_record import pipeline_record, read_pipeline
 from widemargin.formats.preprocessing_record import preprocessing_record, read_preprocessing
 from widemargin.formats.values import decode_fields, encode_fields
-from widemargin.kernels.kernel import Kernel
-from widemargin.model.certificate import STATUS_NAMES, Certificate, Parts
-from widemargin.model.model import Model
+from widemargin.model.imported import ImportedModel
 from widemargin.preprocessing.model import TableModel
 from widemargin.runtime.atomic import PathLike
 
@@ -35,10 +32,15 @@ _OF_THE_SEARCH |= {"best_index_", "best_params_", "best_score_"}
 
 
 def save(model: Any, path: PathLike) -> None:
-    """Write a fitted estimator, or a model from `widemargin train`, to a file that `load` reads.
+    """Write a fitted estimator, a pipeline around one, or a model from `widemargin train`, for `load`.
 
     The file is no pickle: it holds only JSON and arrays, and later releases will read it.
     """
+    if is_composite(model):
+        record = pipeline_record(model, _estimator_record)
+        read_pipeline(record, _estimator)  # better to fail now than on loading
+        write_archive({"pipeline": record}, path)
+        return
     estimator, preprocessing = unpack(model, "A model file")
     document = {
         "estimator": _estimator_record(estimator),
@@ -51,6 +53,8 @@ def load(path: PathLike) -> Any:
     """Read what `save` wrote. No code in the file runs. A bad or a newer file raises `ModelFileError`."""
     document = read_archive(path)
     try:
+        if "pipeline" in document:
+            return read_pipeline(document["pipeline"], _estimator)
         estimator = _estimator(document["estimator"])
         if document["preprocessing"] is None:
             return estimator
@@ -80,7 +84,7 @@ def _estimator_record(estimator: Any) -> dict[str, Any]:
             {name: getattr(model.kernel, name) for name in ("name", "gamma", "degree", "coef0")}
         ),
         "model": encode_fields({name: getattr(model, name) for name in fields}),
-        "certificate": certificate and _certificate_record(certificate),
+        "certificate": certificate and certificate_record(certificate),
         "attributes": encode_fields(attributes),
         "best_parameters": best and encode_fields(best.get_params(deep=False)),
     }
@@ -92,9 +96,8 @@ def _estimator(record: dict[str, Any]) -> Any:
     fields, attributes = decode_fields(record["model"]), decode_fields(record["attributes"])
     if set(fields) - {*_MODEL_FIELDS, *_IMPORTED_FIELDS} or not all(map(_is_attribute, attributes)):
         raise ValueError("it names a field that no model has")
-    kernel = Kernel(**decode_fields(record["kernel"]), function=None)
-    model = (ImportedModel if "tie_order" in fields else Model)(kernel, **fields)
-    certificate = None if record["certificate"] is None else _certificate(record["certificate"])
+    model = read_model(fields | {"kernel": decode_fields(record["kernel"]) | {"function": None}})
+    certificate = None if record["certificate"] is None else read_certificate(record["certificate"])
 
     def build(kind: Any, parameters: dict[str, Any], attributes: dict[str, Any]) -> Any:
         estimator = kind(
@@ -111,26 +114,3 @@ def _estimator(record: dict[str, Any]) -> Any:
         own = {name: value for name, value in attributes.items() if name not in _OF_THE_SEARCH}
         estimator.best_estimator_ = build(estimator._plain, record["best_parameters"], own)
     return estimator
-
-
-def _certificate_record(certificate: Certificate) -> dict[str, Any]:
-    """The whole, then its parts."""
-    rows = certificate, *certificate.parts
-    return {
-        "status": np.array([row.status for row in rows], np.bytes_),
-        "numbers": np.array([(row.primal, row.dual, row.kkt_violation) for row in rows]),
-    }
-
-
-def _certificate(record: dict[str, Any]) -> Certificate:
-    statuses, numbers = record["status"].astype(str).tolist(), record["numbers"]
-    if (
-        not set(statuses) <= set(STATUS_NAMES)
-        or numbers.shape != (len(statuses), 3)
-        or numbers.dtype != float
-    ):
-        raise ValueError("its certificate is malformed")
-    parts = Parts(
-        np.array([STATUS_NAMES.index(name) for name in statuses[1:]], np.int64), numbers[1:].T.copy()
-    )
-    return Certificate(statuses[0], *numbers[0].tolist(), parts=parts)  # type: ignore[misc]

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,12 @@ class Unstorable(ValueError):
     """A value is code, or an object that only a pickle could hold."""
 
 
-def encode(value: Any) -> Any:
+def _refuse(value: Any) -> Any:
+    raise Unstorable(f"a {type(value).__name__}")
+
+
+def encode(value: Any, other: Callable[[Any], Any] = _refuse) -> Any:
+    """`other` encodes the objects that this doesn't know."""
     if isinstance(value, np.generic):
         return {"$scalar": np.asarray(value)}
     if isinstance(value, float) and not math.isfinite(value):
@@ -36,17 +41,17 @@ def encode(value: Any) -> Any:
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, list | range):
-        return [encode(item) for item in value]
+        return [encode(item, other) for item in value]
     if isinstance(value, tuple):
-        return {"$tuple": encode(list(value))}
+        return {"$tuple": encode(list(value), other)}
     if isinstance(value, dict):
-        return {"$dict": [[encode(key), encode(item)] for key, item in value.items()]}
+        return {"$dict": [[encode(key), encode(item, other)] for key, item in value.items()]}
     if isinstance(value, np.ma.MaskedArray):
         return {"$masked": [encode(value.data), np.ma.getmaskarray(value)]}
     if isinstance(value, np.ndarray) and value.dtype.kind not in "OT":
         return value
     if isinstance(value, np.ndarray) and value.ndim == 1:
-        return {"$objects" if value.dtype.kind == "O" else "$strings": encode(value.tolist())}
+        return {"$objects" if value.dtype.kind == "O" else "$strings": encode(value.tolist(), other)}
     if sparse.issparse(value):
         return {"$csr": [value.data, value.indices, value.indptr, [int(size) for size in value.shape]]}
     if isinstance(value, np.random.RandomState):
@@ -60,15 +65,16 @@ def encode(value: Any) -> Any:
                 encode({key: settings[key] for key in inspect.signature(type(value)).parameters}),
             ]
         }
-    raise Unstorable(f"a {name}")
+    return other(value)
 
 
-def decode(value: Any) -> Any:
+def decode(value: Any, others: Mapping[str, Callable[[Any], Any]] = {}) -> Any:
+    """`others` decode further tags, from their content as it stands in the file."""
     if isinstance(value, list):
-        return [decode(item) for item in value]
+        return [decode(item, others) for item in value]
     if isinstance(value, dict):
         ((tag, content),) = value.items()
-        return _DECODERS[tag](decode(content))
+        return others[tag](content) if tag in others else _DECODERS[tag](decode(content, others))
     return value
 
 

@@ -1,11 +1,9 @@
 """Read a file as a table, whole or in batches: delimited text, Parquet or LIBSVM text."""
 
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
-from lzma import LZMAError
 from pathlib import Path
 from typing import IO
 
@@ -14,6 +12,7 @@ import pyarrow as pa
 
 from widemargin.preprocessing.cells import TEXT, Cells, is_text
 from widemargin.preprocessing.table import Table
+from widemargin.runtime.compression import damage_errors
 from widemargin.tables.delimited import DelimitedFile, open_text
 from widemargin.tables.heading import ReadOptions, Tell
 from widemargin.tables.parquet import read_parquet
@@ -70,7 +69,7 @@ def read_batches(path: Path, options: ReadOptions, tell: Tell = lambda note: Non
             f"{path} isn't {options.encoding.removesuffix('-sig')} text; name its encoding, such as "
             "--encoding cp1252 or --encoding utf-16"
         ) from None
-    except (EOFError, OSError, LZMAError, zlib.error) as error:
+    except damage_errors() as error:
         raise ValueError(f"{path} is damaged or isn't what its suffix says: {error}") from None
     except (ValueError, LookupError) as error:
         raise ValueError(f"{path}: {error}") from None

@@ -6,7 +6,7 @@ from widemargin.runtime.atomic import PathLike, atomic_path
 
 
 def save_onnx(model: Any, path: PathLike) -> None:
-    """Write a fitted estimator, or a table model with its preprocessing, as an ONNX graph.
+    """Write a fitted estimator, a pipeline around one, or a table model, as an ONNX graph.
 
     Its input is `X`, or for a table each column under its name. Its outputs are `prediction` and, where the
     model has them, `scores` and `probabilities`.

@@ -24,8 +24,9 @@ def _fortran(library: str, name: str) -> Any:
             if isinstance(kind, types.Array):
                 pointer = context.make_array(kind)(context, builder, value).data
             else:
-                narrow = builder.trunc(value, ir.IntType(32)) if isinstance(kind, types.Integer) else value
-                pointer = cgutils.alloca_once_value(builder, narrow)
+                # Numba's integers have 64 bits, as an ILP64 SciPy's do. Any other SciPy reads the first 32,
+                # which on the little-endian processors that Numba supports are the same number.
+                pointer = cgutils.alloca_once_value(builder, value)
             pointers.append(builder.bitcast(pointer, cgutils.voidptr_t))
         prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * len(pointers))
         builder.call(cgutils.get_or_insert_function(builder.module, prototype, symbol), pointers)
