@@ -69,6 +69,7 @@ def case_for(seed):
     )
     size, scaling = random.choice(list(SIZES), p=[0.4, 0.3, 0.25, 0.05]), random.choice(SCALINGS)
     count, width = random.integers(*SIZES[size]), random.choice([1, 3, 10, 40, 150])
+    width *= 6 if width == 150 and count < 900 else 1
     if kernel == "precomputed" or (kernel == "poly" and scaling in ("timestamp", "price", "raw", "outliers")):
         count = min(count, 1300)
     X, y = rows_and_signal(random, count + 300, width, scaling)

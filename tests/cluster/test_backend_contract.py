@@ -15,6 +15,7 @@ from widemargin.dual.problem import Problem
 from widemargin.estimators.lazy import training_data
 from widemargin.kernels.kernel import Kernel
 from widemargin.solvers.backend import Resources, WorkCounter
+from widemargin.solvers.settings import Settings
 
 X, LABELS = problem_for(SVC, 900, features=5)
 X[np.abs(X) < 0.3], X[700] = 0.0, X[3] * (np.abs(X[3]) >= 0.3)
@@ -45,7 +46,7 @@ def test_the_rows_and_their_summaries(backend):
 
 
 def test_the_kernel_operator(backend):
-    gram, coefficients = backend.kernel_operator(Kernel("rbf", 0.3), None, 10**6), np.sin(SOME)
+    gram, coefficients = backend.kernel_operator(Kernel("rbf", 0.3), None, Settings()), np.sin(SOME)
     assert_allclose(gram.diagonal, 1)
     for tiles, error in (gram.exact, 1e-13), (gram.fast, 1e-5):
         assert_allclose(tiles.block(SOME, EVERY[:9])[:, : len(SOME)], K[:9, SOME], atol=error)
@@ -64,7 +65,7 @@ def test_the_linear_operator(backend):
 
 def test_a_subproblem_selects_the_worst_violators_and_keeps_its_gradient(backend):
     problem = Problem(EVERY, SIGNS, np.minimum(SIGNS, 0), np.maximum(SIGNS, 0), 0.0, len(X), 1.0)
-    tiles, beta = backend.kernel_operator(Kernel("rbf", 0.3), None, 10**6).exact, np.zeros(len(X))
+    tiles, beta = backend.kernel_operator(Kernel("rbf", 0.3), None, Settings()).exact, np.zeros(len(X))
     whole = backend.subproblem(tiles, problem, beta, SIGNS.copy(), Resources(1, 10**6, WorkCounter()))
 
     def step(subproblem):

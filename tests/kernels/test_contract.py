@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from svm_truth import coefficients, kernel_matrix
+from svm_truth import assert_optimal, coefficients, kernel_matrix
 
-from widemargin import SVR
+from widemargin import SVC, SVR
+from widemargin.kernels.expansion import Uncompiled
 from widemargin.kernels.gram import Gram
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.summaries import first_duplicates, variance
@@ -111,3 +112,46 @@ def test_equal_rows_and_the_weighted_variance(store):
     weights = np.array([1, 2, 3, 1, 4, 2])
     found = variance(store(X + 1e9), np.arange(6), weights * 1.0)
     assert found == pytest.approx(X.repeat(weights, axis=0).var(), rel=1e-6)
+
+
+@pytest.mark.parametrize("offset", [0, 1.7e9])
+@pytest.mark.parametrize("name", ["linear", "poly", "rbf", "sigmoid"])
+def test_rows_fewer_than_their_features_have_their_kernel_stored_by_gemm(name, offset):
+    X = np.random.default_rng(0).normal(size=(COUNT, 300)) + offset * (name == "rbf")
+    gram = Gram(Kernel(name, 1 / 600, 3, 0.5), X, 1 << 20, lambda: 3)
+    assert gram.exact.is_stored
+    assert_keeps_the_contract(gram, kernel_matrix(name, X, X, 1 / 600, 3, 0.5))
+
+
+def test_gemm_is_not_used_where_distances_would_cancel():
+    X = np.random.default_rng(0).normal(size=(COUNT, 300))
+    X[::2, 0] += 1e7
+    gram = Gram(Kernel("rbf", 1 / 600), X, 1 << 20)
+    assert not gram.exact.is_stored
+    everything = np.arange(COUNT)
+    assert_allclose(
+        gram.exact.block(everything, everything)[:, :COUNT], kernel_matrix("rbf", X, X, 1 / 600), atol=1e-14
+    )
+
+
+@pytest.mark.parametrize("name", ["linear", "rbf"])
+@pytest.mark.parametrize("count", [90, 800])
+def test_wide_fits_are_optimal(name, count):
+    X = np.random.default_rng(0).normal(size=(count, 900))
+    y = X[:, :20].sum(axis=1) > 0
+    assert_optimal(SVC(kernel=name).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("classes", [2, 6])
+@pytest.mark.parametrize("storage", ["one column", "wide", "wide sparse"])
+@pytest.mark.parametrize("name", ["poly", "rbf", "sigmoid"])
+def test_predicting_without_the_compiler_gives_the_same_scores(name, storage, classes, monkeypatch):
+    X, gamma = rows_stored_as(storage)
+    X = X + 1e6 if storage == "wide" and name == "rbf" else X
+    model = SVC(kernel=name, gamma=gamma, decision_function_shape="ovo").fit(X, np.arange(COUNT) % classes)
+    expected, calls, sums = model.decision_function(X), [], Uncompiled.sums
+    monkeypatch.setattr(Uncompiled, "is_wanted", staticmethod(lambda: True))
+    monkeypatch.setattr(Uncompiled, "sums", lambda self, X: calls.append(X) or sums(self, X))
+    for rows in sparse.csr_array(X), sparse.csr_array(X).toarray():
+        assert_allclose(model.decision_function(rows), expected, atol=1e-11)
+    assert len(calls) >= 2

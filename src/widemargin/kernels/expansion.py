@@ -1,20 +1,23 @@
 """Weighted sums of kernel values between fixed vectors and new rows: the work of prediction."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from widemargin.kernels.gemm import GemmTiles, Operand, operand_for
 from widemargin.kernels.gram import arranged
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import is_dense, row_count, to_dense
 from widemargin.kernels.rounding import Rounding, round_rows
-from widemargin.kernels.sweep import Array, PackedRows, Weights
+from widemargin.kernels.sweep import Array, PackedRows, Weights, sweep
 from widemargin.kernels.tiles import CallableTiles, CompiledTiles
 
 MOST_IN_FLOAT64 = 700  # vectors of a model that is too small to bother with float32
 _PROBES = 192
 _PROBE_SAFETY = 2.5  # the worst of very many rows against the worst of the probes
 _DENSE_WEIGHTS = 1 << 25  # cells
+_WORTH_COMPILING = 2e9  # cycles: about as long as loading the compiled tile from the cache takes, twice over
+_UNCOMPILED_CALL = 1e6  # cycles of Python
 
 
 class Expansion:
@@ -37,6 +40,37 @@ def expansion_of(kernel: Kernel, vectors: Any, weights: Weights | None, allowanc
     if kernel.is_supplied:
         return _Supplied(kernel.function or (lambda rows, columns: rows[:, columns]), vectors, weights)
     return _Compiled(kernel, vectors, weights, allowance)
+
+
+class Uncompiled(Expansion):
+    """In float64, by GEMM. It spares a process that only predicts a few rows the wait for the compiler."""
+
+    spent: ClassVar[float] = 0.0  # cycles, by all the models of this process
+
+    def __init__(self, kernel: Kernel, vectors: Operand, weights: Weights) -> None:
+        self.formula, self.vectors, self.weights = kernel.formula, vectors, weights
+        self.order = np.arange(len(vectors.norms))
+        self.cost = len(self.order) * GemmTiles(self.formula, vectors, vectors).cost
+
+    @classmethod
+    def if_possible(cls, kernel: Kernel, vectors: Any, weights: Weights) -> "Uncompiled | None":
+        operand = operand_for(kernel.formula, vectors)
+        return None if operand is None else cls(kernel, operand, weights)
+
+    @staticmethod
+    def is_wanted() -> bool:
+        return not sweep.overloads and Uncompiled.spent < _WORTH_COMPILING
+
+    def takes(self, count: int) -> bool:
+        Uncompiled.spent += count * self.cost + _UNCOMPILED_CALL
+        return self.is_wanted()
+
+    def cells(self, X: Any) -> float:
+        return super().cells(X) if self.vectors.centre is None else float(X.shape[1])
+
+    def sums(self, X: Any) -> Array:
+        tiles = GemmTiles(self.formula, Operand.about(self.vectors.centre, X), self.vectors)
+        return tiles.sums(np.arange(X.shape[0]), self.order, self.weights)
 
 
 class _Linear(Expansion):

@@ -1,21 +1,31 @@
 """The kernel among the training rows, which is never stored unless it is small."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from widemargin.kernels import sweep
+from widemargin.kernels.gemm import GemmTiles, operand_for
 from widemargin.kernels.kernel import Kernel
-from widemargin.kernels.layout import ColumnLayout, row_count
+from widemargin.kernels.layout import ColumnLayout, is_dense, is_mostly_constant, row_count
 from widemargin.kernels.rounding import Rounding, round_rows
 from widemargin.kernels.sweep import Array, PackedRows
 from widemargin.kernels.tiles import CallableTiles, CompiledTiles, Tiles
 from widemargin.runtime.threads import parallel_map
 
 _WORTH_STORING = 3.0  # cycles for a value
+_FEWEST_STORED_FEATURES = 256  # narrower rows are too quick for a call of BLAS to pay
 _BAND = 64  # rows computed at a time, up to the diagonal
 _SAFE_IN_FLOAT32 = 1e-8, 1e12  # for the largest kernel value
+
+
+def is_worth_storing(X: Any, cache_bytes: int) -> bool:
+    """Rows that are fewer than their features are mostly support vectors, so all of K is needed."""
+    if not is_dense(X) or X.shape[1] < _FEWEST_STORED_FEATURES:
+        return False
+    return len(X) <= X.shape[1] and 8 * len(X) ** 2 <= cache_bytes and not is_mostly_constant(X)
 
 
 def arranged(kernel: Kernel, X: Any) -> tuple[ColumnLayout, PackedRows]:
@@ -31,7 +41,9 @@ class Gram:
     X is a float64 matrix, the kernel matrix if precomputed, or whatever a callable kernel takes.
     """
 
-    def __init__(self, kernel: Kernel, X: Any, cache_bytes: int) -> None:
+    def __init__(
+        self, kernel: Kernel, X: Any, cache_bytes: int, threads: Callable[[], int] = lambda: 1
+    ) -> None:
         self.kernel = kernel
         self._rounding: Rounding | None = None
         self.size = row_count(X)
@@ -43,6 +55,11 @@ class Gram:
             if self.size**2 * 8 <= min(max(cache_bytes, 4 << 20), 32 << 20):
                 everything = np.arange(self.size)
                 self.exact = CompiledTiles.stored(self.exact.block(everything, everything))
+        elif is_worth_storing(X, cache_bytes) and (operand := operand_for(kernel.formula, X)) is not None:
+            self.diagonal = self._bounds(operand.norms)
+            self.exact = CompiledTiles.stored(
+                GemmTiles(kernel.formula, operand, operand).symmetric(threads())
+            )
         else:
             self._layout, rows = arranged(kernel, X)
             self.exact = CompiledTiles(kernel.formula, rows, rows, self._layout.sparse_width)
@@ -55,12 +72,17 @@ class Gram:
         if not isinstance(self.exact, CompiledTiles):
             pieces = np.array_split(np.arange(self.size), 1 + self.size // 128)
             return np.concatenate([self.exact.block(rows, rows).diagonal() for rows in pieces])
-        formula, rows = self.exact.formula, self.exact.right
-        if formula.pairwise == sweep.LOOKUP:
+        rows = self.exact.right
+        if self.exact.is_stored:
             return rows.dense.diagonal().copy()
+        return self._bounds(np.einsum("ij,ij->i", rows.dense, rows.dense) + rows.norms)
+
+    def _bounds(self, squared_norms: Array) -> Array:
+        formula = self.kernel.formula
+        if self.kernel.is_radial:
+            return np.ones(self.size)
         with np.errstate(over="ignore", invalid="ignore"):
-            squares = np.einsum("ij,ij->i", rows.dense, rows.dense) + rows.norms
-            bound = (formula.factor * squares + abs(formula.offset)) ** formula.degree
+            bound = (formula.factor * squared_norms + abs(formula.offset)) ** formula.degree
         if not bound.max() < 1e150:
             raise ValueError(
                 f"The {self.kernel.name} kernel overflows on this data: the dual coefficients or intercepts "
@@ -70,7 +92,7 @@ class Gram:
 
     @cached_property
     def _rounded(self) -> tuple[Tiles, float]:
-        if isinstance(self.exact, CompiledTiles) and not self.kernel.is_supplied:
+        if isinstance(self.exact, CompiledTiles) and not self.exact.is_stored:
             low, high = _SAFE_IN_FLOAT32
             rounded = round_rows(self.kernel, self.exact.right) if low < self.diagonal.max() < high else None
             if rounded is not None:

@@ -16,6 +16,7 @@ Matrix = Any  # a C-contiguous float64 array, or a float64 CSR matrix with sorte
 _SAMPLE = 127  # rows that decide the layout
 _DENSE_SHARE = 0.35  # a column with more entries than this is faster dense
 _FEWEST_SAVED = 12  # columns that the sparse part must save to pay for itself
+_FEWEST_CONSTANT = 0.7  # of the cells; with fewer, even the sparse part does more work than GEMM
 _SMALL = 50_000  # cells, below which deciding costs more than it gains
 
 
@@ -58,6 +59,12 @@ def medians(dense: Array) -> Array:
     """A typical value of each column, which is its commonest if that fills over half of it."""
     sample = _sample(dense)
     return np.sort(sample, axis=0)[len(sample) // 2] if len(sample) else np.zeros(dense.shape[1])
+
+
+def is_mostly_constant(dense: Array) -> bool:
+    """Whether enough cells hold their column's commonest value for a sparse part to pay. A quick estimate."""
+    sample = _sample(dense[:, :: dense.shape[1] // _SAMPLE | 1])
+    return bool((sample == medians(sample)).mean() > _FEWEST_CONSTANT)
 
 
 def _sample(X: Matrix) -> Matrix:

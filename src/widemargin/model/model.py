@@ -9,7 +9,7 @@ import numpy as np
 
 from widemargin.dual.problem import Floats, Indices
 from widemargin.formulations.classifier import pair_numbers
-from widemargin.kernels.expansion import Expansion, expansion_of
+from widemargin.kernels.expansion import Expansion, Uncompiled, expansion_of
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import row_count, to_dense
 from widemargin.kernels.sweep import Array, Weights
@@ -77,6 +77,16 @@ class Model:
         vectors = self.support if self.kernel.name == "precomputed" else self.vectors
         return expansion_of(self.kernel, vectors, self.weights, self.allowance)
 
+    @cached_property
+    def _uncompiled(self) -> Uncompiled | None:
+        is_built_in = not self.kernel.is_supplied and self.kernel.name != "linear"
+        return Uncompiled.if_possible(self.kernel, self.vectors, self.weights) if is_built_in else None
+
+    def _expansion_for(self, count: int) -> Expansion:
+        if Uncompiled.is_wanted() and self._uncompiled is not None and self._uncompiled.takes(count):
+            return self._uncompiled
+        return self._expansion
+
     def scores(self, X: Any, n_jobs: int | None = None) -> Floats:
         """Each machine's score, as rows × machines."""
         return self._by_pieces(X, n_jobs, lambda scores: scores.T)
@@ -101,8 +111,8 @@ class Model:
 
     def _by_pieces(self, X: Any, n_jobs: int | None, finish: Callable[[Floats], Array]) -> Array:
         """Score some rows at a time, as machines × rows, and join what `finish` makes of them."""
-        expansion, biases = self._expansion, self.biases[:, None]
         count = row_count(X)
+        expansion, biases = self._expansion_for(count), self.biases[:, None]
         work = count * expansion.cost
         if count <= 64 and (count == 1 or work < _WORTH_THREADS):
             return np.ascontiguousarray(finish(expansion.sums(X) + biases))

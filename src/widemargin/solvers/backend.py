@@ -9,6 +9,7 @@ from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import Matrix
 from widemargin.kernels.sweep import Array
 from widemargin.kernels.tiles import Tiles
+from widemargin.solvers.settings import Settings
 
 Result = TypeVar("Result")
 
@@ -201,7 +202,9 @@ class Backend(Protocol):
 
     def linear_centre(self) -> Floats: ...
     def linear_operator(self, centre: Floats | None, threads: Callable[[], int]) -> LinearOperator: ...
-    def kernel_operator(self, kernel: Kernel, centre: Floats | None, cache_bytes: int) -> KernelOperator: ...
+    def kernel_operator(
+        self, kernel: Kernel, centre: Floats | None, settings: Settings
+    ) -> KernelOperator: ...
 
     def subproblem(
         self, tiles: Tiles, problem: Problem, beta: Floats, gradient: Floats, resources: Resources

@@ -72,7 +72,8 @@ class Shape(NamedTuple):
     def needs_kernel(self) -> bool:
         """A linear batch has a use for K only if its problems are short."""
         many = self.problems >= 3 and (self.is_dense or self.features <= _WIDEST_CHEAP_SPARSE)
-        is_short = self.largest <= (_LONGEST_CACHED_ROW if many else _SHORTEST_FOR_W)
+        is_wide = self.is_dense and self.rows <= self.features
+        is_short = self.largest <= (_LONGEST_CACHED_ROW if many or is_wide else _SHORTEST_FOR_W)
         return not self.keeps_w or (self.is_local and (self.is_exact or is_short))
 
 
@@ -100,7 +101,7 @@ def plan(shape: Shape, costs: Costs | None, settings: Settings) -> Plan:
         return NO_SMALL_SOLVER
     work = shape.squared_sizes * costs.value
     caches = settings.cache_bytes // (shape.largest * padded(shape.largest) * costs.itemsize)
-    wants_threads = shape.problems < 3 and work > _WORTH_SHARING
+    wants_threads = shape.problems < 3 and work > _WORTH_SHARING and not (shape.keeps_w and costs.is_stored)
     spills = shape.largest > _LONGEST_CACHED_ROW and costs.value < WORTH_CACHING and not costs.is_stored
     if not shape.is_exact and (wants_threads or spills or not caches or shape.is_hard):
         return NO_SMALL_SOLVER

@@ -34,7 +34,7 @@ class Solver:
 
     @cached_property
     def gram(self) -> KernelOperator:
-        return self.backend.kernel_operator(self.kernel, self.centre, self.settings.cache_bytes)
+        return self.backend.kernel_operator(self.kernel, self.centre, self.settings)
 
     @cached_property
     def linear(self) -> LinearOperator:

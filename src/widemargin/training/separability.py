@@ -76,7 +76,11 @@ def _columns(job: Job, rows: Indices) -> Floats:
         vectors = job.data.take(rows)
         return feature_columns(centred(vectors, linear_centre(vectors)))
     everything = np.arange(len(rows))
-    values = job.data.fetched(rows).kernel_operator(job.kernel, None, 0).exact.block(everything, everything)
+    values = (
+        job.data.fetched(rows)
+        .kernel_operator(job.kernel, None, job.settings)
+        .exact.block(everything, everything)
+    )
     return values[:, : len(rows)] / max(np.abs(values).max(), 1e-300)
 
 

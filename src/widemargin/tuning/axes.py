@@ -11,6 +11,7 @@ from widemargin.estimators.parameters import InvalidParameterError
 from widemargin.formulations.unique_rows import UniqueRows
 from widemargin.kernels.layout import is_dense
 from widemargin.solvers.backend import Backend
+from widemargin.solvers.settings import Settings
 from widemargin.tuning.grid import MOST_POINTS, Axis
 from widemargin.tuning.search_settings import SearchSettings
 
@@ -78,7 +79,9 @@ def _unit(name: str, search: SearchSettings) -> float:
     rows = unique.rows[_evenly(unique.weights)]
     places = np.arange(len(rows))
     values = (
-        search.data.fetched(rows).kernel_operator(shape, None, 0).exact.block(places, places)[:, : len(rows)]
+        search.data.fetched(rows)
+        .kernel_operator(shape, None, Settings(cache_bytes=0))
+        .exact.block(places, places)[:, : len(rows)]
     )
     distance = _median(values.diagonal() + values.diagonal()[:, None] - 2 * values)
     return float(cost / _power_of_four(distance))

@@ -16,6 +16,7 @@ from widemargin.kernels.layout import is_dense, row_count
 from widemargin.kernels.sweep import Array
 from widemargin.kernels.tiles import Tiles, take
 from widemargin.solvers.backend import Resources, Result
+from widemargin.solvers.settings import Settings
 
 
 class CpuBackend:
@@ -58,8 +59,8 @@ class CpuBackend:
     def linear_operator(self, centre: Floats | None, threads: Callable[[], int]) -> CpuLinearOperator:
         return CpuLinearOperator(self.X, centre, threads)
 
-    def kernel_operator(self, kernel: Kernel, centre: Floats | None, cache_bytes: int) -> Gram:
-        return Gram(kernel, centring.centred(self.X, centre), cache_bytes)
+    def kernel_operator(self, kernel: Kernel, centre: Floats | None, settings: Settings) -> Gram:
+        return Gram(kernel, centring.centred(self.X, centre), settings.cache_bytes, lambda: settings.threads)
 
     def subproblem(
         self, tiles: Tiles, problem: Problem, beta: Floats, gradient: Floats, resources: Resources

@@ -25,6 +25,7 @@ from widemargin.kernels.sweep import Array
 from widemargin.kernels.tiles import Tiles
 from widemargin.runtime.threads import MOST_THREADS
 from widemargin.solvers.backend import Resources, Result
+from widemargin.solvers.settings import Settings
 
 _CENTRING_ROWS = 127
 
@@ -84,7 +85,7 @@ class DaskBackend:
     def linear_operator(self, centre: Floats | None, threads: Callable[[], int]) -> RemoteLinearOperator:
         return RemoteLinearOperator(self.pool, self.shape[1], self.is_dense, self.factors, centre)
 
-    def kernel_operator(self, kernel: Kernel, centre: Floats | None, cache_bytes: int) -> RemoteGram:
+    def kernel_operator(self, kernel: Kernel, centre: Floats | None, settings: Settings) -> RemoteGram:
         return RemoteGram(self.pool, kernel, self.factors, centre, self.nbytes / self.shape[0])
 
     def subproblem(
