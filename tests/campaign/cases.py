@@ -89,7 +89,7 @@ def case_for(seed):
     if kernel == "poly":
         settings |= {"degree": int(random.integers(2, 4)), "coef0": 1.0}
     if machine is NuSVC:  # a collapsed margin takes minutes to be found out
-        settings["max_iter"] = 100_000
+        settings["max_iter"] = 30_000
     if random.random() < 0.08:
         settings["max_iter"] = int(10 ** random.uniform(0, 3))
     if machine in (SVC, NuSVC):

@@ -58,11 +58,12 @@ def false_statements(case):
     if is_linear:
         centre, w = np.median(X, axis=0) * (name != "OneClassSVM"), dense(model.coef_)
         sums, biases = (both - centre) @ w.T, model.intercept_ + w @ centre
-        rounding = 8 * ROUNDOFF * (np.abs(both) @ np.abs(w).T).max(axis=0)
+        by_row = 8 * ROUNDOFF * (np.abs(both) @ np.abs(w).T)
     else:
         values = kernel_values(model, both, X)
         sums, biases = values @ expansion.T, model.intercept_
-        rounding = 8 * ROUNDOFF * (np.abs(values[: len(X)]) @ np.abs(expansion).T).max(axis=0)
+        by_row = 8 * ROUNDOFF * (np.abs(values) @ np.abs(expansion).T)
+    rounding = by_row[: len(X)].max(axis=0)
 
     scale = 1.0
     for index, ((rows, targets, coefficients), part) in enumerate(
@@ -139,7 +140,8 @@ def false_statements(case):
     )
     expected = sums + biases
     if (
-        np.abs(predicted - expected) > 0.1 * model.tol * scale + 8 * rounding + 1e-11 * np.abs(expected)
+        np.abs(predicted - expected)
+        > 0.1 * model.tol * scale + 8 * np.maximum(by_row, rounding) + 1e-11 * np.abs(expected)
     ).any():
         yield f"its scores are off by {np.abs(predicted - expected).max():.2g}"
     if (

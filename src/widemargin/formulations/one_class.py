@@ -46,9 +46,7 @@ class OneClass(Formulation):
         highest = np.maximum.reduceat(np.where(beta < batch.upper, gradient, -np.inf), batch.offsets[:-1])
         rho = -np.maximum(found.bias, highest)
         allowance = SCORE_SHARE * tol * np.minimum(1.0, np.abs(rho))  # for predicting in float32
-        rho -= allowance * (batch.sizes > MOST_IN_FLOAT64) + np.clip(
-            allowance, 4 * found.floor, 64 * found.floor
-        )
+        rho -= allowance * (batch.sizes > MOST_IN_FLOAT64) + np.clip(allowance, found.floor, 64 * found.floor)
         return found._replace(bias=-rho, primal=found.primal - gap(-found.bias) + gap(rho))
 
     def parameters(self, machines: Machines, biases: Floats) -> Floats:
