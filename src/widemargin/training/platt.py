@@ -53,10 +53,8 @@ def _descend(
     step_slope = step_shift = total = mean = 0.0
     for i in range(len(scores)):
         total, mean = total + weights[i], mean + weights[i] * scores[i]
-    mean, descent = (
-        mean / total if total else 0.0,
-        np.inf,
-    )  # scores are taken about their mean, or it would cancel
+    mean = mean / total if total else 0.0  # scores are taken about it, or it would cancel
+    descent = np.inf
     for _ in range(200):
         by_slope = by_shift = squares = mixed = plain = 0.0
         for i in range(len(scores)):
