@@ -12,6 +12,7 @@ _HOMES = {
     "NuSVR": "estimators.regressors",
     "OneClassSVM": "estimators.one_class",
     "audit": "estimators.auditing",
+    "compress": "estimators.compressing",
     "SVCCV": "tuning.estimators",
     "SVRCV": "tuning.estimators",
     "NotSeparableError": "dual.witness",

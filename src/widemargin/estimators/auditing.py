@@ -40,7 +40,12 @@ def audit(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Audit
     """
     model, features, y = unwrapped(model, X, y)
     is_transformed, X = features is not X, features
+    model = getattr(model, "best_estimator_", model)
     check_is_fitted(model)
+    if hasattr(model, "compression_"):
+        raise ValueError(
+            "A compressed model solves no training problem. Audit the one that it was made from."
+        )
     if not hasattr(model, "support_"):
         raise TypeError(f"audit needs a kernel machine, and {type(model).__name__} has no support_.")
     machine = _machine(model)

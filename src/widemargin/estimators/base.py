@@ -67,6 +67,7 @@ class KernelMachine(BaseEstimator):
         """A fit that fails, or is interrupted, leaves the estimator as it was."""
         before = vars(self).copy()
         try:
+            self.__dict__.pop("compression_", None)
             yield
         except BaseException:
             self.__dict__.clear()
@@ -161,11 +162,13 @@ class KernelMachine(BaseEstimator):
             self._unfinished = fit.unfinished
         self._expose(fit.model, fit.certificate)
 
-    def _expose(self, model: Model, certificate: Certificate) -> None:
-        """Set the attributes that follow from a model and its certificate."""
-        kernel = model.kernel
-        self._model, self.certificate_ = model, certificate
-        self.fit_status_ = int(certificate.status not in ("optimal", "stationary"))
+    def _expose(self, model: Model, certificate: Certificate | None) -> None:
+        """Set the attributes that follow from a model. An imported or compressed one has no certificate."""
+        kernel, self._model, self.fit_status_ = model.kernel, model, 0
+        self.__dict__.pop("certificate_", None)
+        if certificate is not None:
+            self.certificate_ = certificate
+            self.fit_status_ = int(certificate.status not in ("optimal", "stationary"))
         self.gamma_ = self._gamma = 0.0 if kernel.is_supplied or kernel.name == "linear" else kernel.gamma
         self.support_, self.intercept_ = model.support.astype(np.int32), model.biases
         self.support_vectors_ = np.empty((0, 0)) if kernel.is_supplied else model.vectors

@@ -3,8 +3,6 @@
 from typing import Any
 
 import widemargin
-from widemargin.model.certificate import Certificate
-from widemargin.model.model import Model
 from widemargin.model.sigmoids import Sigmoids
 from widemargin.preprocessing.columns import Preprocessing
 from widemargin.preprocessing.model import TableModel
@@ -48,10 +46,3 @@ def unpack(model: Any, destination: str) -> tuple[Any, Preprocessing | None]:
 
 def sigmoids_of(estimator: Any) -> Sigmoids | None:
     return estimator._sigmoids() if hasattr(estimator, "classes_") else None
-
-
-def install(estimator: Any, model: Model, certificate: Certificate | None) -> None:
-    """Make `model` the estimator's own. One that came from LIBSVM has no certificate."""
-    estimator._expose(model, certificate or Certificate("optimal", 0.0, 0.0, 0.0))
-    if certificate is None:
-        del estimator.certificate_

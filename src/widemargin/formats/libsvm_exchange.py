@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 import widemargin
 from widemargin.dual.problem import Floats, Indices
-from widemargin.formats.fitted import install, sigmoids_of, unpack
+from widemargin.formats.fitted import sigmoids_of, unpack
 from widemargin.formats.libsvm_conversion import (
     as_expansion,
     as_matrix,
@@ -144,7 +144,7 @@ def load_libsvm(path: PathLike, n_features: int | None = None, zero_based: bool 
 
     settings = {name: getattr(model.kernel, name) for name in source.kernel_parameters}
     estimator = getattr(widemargin, _ESTIMATORS[source.svm_type])(kernel=model.kernel.name, **settings)
-    install(estimator, model, None)
+    estimator._expose(model, None)
     estimator.n_features_in_ = width
     sizes = source.vectors_per_class
     estimator.n_support_ = np.array([len(model.support)] if sizes is None else sizes, np.int32)

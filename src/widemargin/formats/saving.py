@@ -7,7 +7,7 @@ from widemargin.estimators.parameters import check_parameters
 from widemargin.estimators.state import certificate_record, read_certificate, read_model
 from widemargin.formats.archive import ModelFileError, read_archive, write_archive
 from widemargin.formats.consistency import check_estimator
-from widemargin.formats.fitted import ESTIMATORS, install, is_composite, unpack
+from widemargin.formats.fitted import ESTIMATORS, is_composite, unpack
 from widemargin.formats.pipeline_record import pipeline_record, read_pipeline
 from widemargin.formats.preprocessing_record import preprocessing_record, read_preprocessing
 from widemargin.formats.values import decode_fields, encode_fields
@@ -106,7 +106,7 @@ def _estimator(record: dict[str, Any]) -> Any:
         check_parameters(estimator)
         vars(estimator).update(attributes)
         check_estimator(estimator, model)
-        install(estimator, model, certificate)
+        estimator._expose(model, certificate)
         return estimator
 
     estimator = build(getattr(widemargin, record["class"]), record["parameters"], attributes)

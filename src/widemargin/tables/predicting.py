@@ -36,6 +36,8 @@ def load_table_model(path: Path, more_missing: Sequence[str] = ()) -> TableModel
 
 def _without_preprocessing(model: Any) -> TableModel:
     """An estimator that was saved from Python takes its features as they are."""
+    if not hasattr(model, "intercept_"):
+        raise ValueError("the model is a scikit-learn pipeline; use it from Python")
     if model.kernel == "precomputed":
         raise ValueError("the model takes a precomputed kernel, not a table; use it from Python")
     named = hasattr(model, "feature_names_in_")

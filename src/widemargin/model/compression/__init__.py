@@ -1,0 +1,1 @@
+"""A model on far fewer vectors: a reduced set (Burges, 1996)."""
