@@ -10,6 +10,7 @@ _HOMES = {
     "NuSVC": "estimators.classifiers",
     "SVR": "estimators.regressors",
     "NuSVR": "estimators.regressors",
+    "QuantileSVR": "estimators.regressors",
     "OneClassSVM": "estimators.one_class",
     "audit": "estimators.auditing",
     "compress": "estimators.compressing",

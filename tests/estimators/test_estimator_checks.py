@@ -3,7 +3,7 @@
 import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
-from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM, QuantileSVR
 
 # Class weights of 1000 and 0.0001 leave the light classes unable to carry any usual ν.
 INFEASIBLE_NU = {"check_class_weight_classifiers"}
@@ -15,6 +15,7 @@ INFEASIBLE_NU = {"check_class_weight_classifiers"}
     [
         *(machine() for machine in (SVC, SVR, NuSVR, OneClassSVM)),
         NuSVC(nu=0.3),  # the check of sample weights has classes of 3 and 14 rows, which allow ν ≤ 6/17
+        QuantileSVR(0.6),
         SVC(probability=True),
         SVC(kernel="linear", multi_class="ovr"),
         SVC(kernel="precomputed"),

@@ -24,7 +24,7 @@ def audit(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Audit
     Parameters
     ----------
     model : fitted estimator
-        One of the five machines, widemargin's or scikit-learn's; a search, a pipeline or a
+        A support vector machine, widemargin's or scikit-learn's; a search, a pipeline or a
         `TransformedTargetRegressor` around one; or a model from `widemargin train`.
     X : array-like or sparse matrix of shape (n_samples, n_features)
     y : array-like of shape (n_samples,), not needed for a one-class machine

@@ -45,6 +45,7 @@ RULES: dict[str, Rule] = {
     "C": (lambda value: _is_number(value) and value > 0, "a number above 0, or infinity for a hard margin"),
     "nu": (lambda value: _is_number(value) and 0 < value <= 1, "a number above 0 and at most 1"),
     "epsilon": (lambda value: _is_number(value) and 0 <= value < math.inf, "a finite number, 0 or more"),
+    "quantile": (lambda value: _is_number(value) and 0 < value < 1, "a number between 0 and 1"),
     "kernel": (
         lambda value: _is_among(value, *NAMES) or callable(value),
         f"a callable or one of {', '.join(map(repr, NAMES))}",

@@ -1,4 +1,4 @@
-"""SVR and NuSVR."""
+"""SVR, QuantileSVR and NuSVR."""
 
 from collections.abc import Callable
 from os import PathLike
@@ -11,6 +11,7 @@ from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.lazy import computed, lazy_on_dask
 from widemargin.formulations.epsilon_svr import EpsilonSvr
 from widemargin.formulations.nu_svr import NuSvr
+from widemargin.formulations.quantile_svr import QuantileSvr
 from widemargin.formulations.unique_rows import UniqueRows
 from widemargin.training.job import Fit
 
@@ -71,6 +72,51 @@ class SVR(Regressor):
         *,
         C: float = 1.0,
         epsilon: float = 0.1,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+        reduction: str = "sum",
+        sigma: float | None = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        max_time: float | None = None,
+        device: str = "cpu",
+        checkpoint: str | PathLike[str] | None = None,
+    ) -> None:
+        self._remember(locals())
+
+
+class QuantileSVR(Regressor):
+    """Regression on a quantile of the targets. Two of them make a prediction interval.
+
+    It is like `SVR`, but `epsilon` is 0 by default. At the median it is `SVR`.
+
+    Parameters
+    ----------
+    quantile : float in (0, 1), default=0.5
+        The share of targets that should lie under the prediction. A unit of error costs 2C × `quantile` where
+        the target is above it, and 2C × (1 − `quantile`) where it is below.
+
+    Examples
+    --------
+    >>> QuantileSVR(0.75).fit([[0]] * 5, [1, 2, 3, 4, 5]).predict([[0]]).round(9)
+    array([4.])
+    """
+
+    _formulation_type = QuantileSvr
+
+    def __init__(
+        self,
+        quantile: float = 0.5,
+        *,
+        C: float = 1.0,
+        epsilon: float = 0.0,
         kernel: str | Callable[..., Any] = "rbf",
         degree: int = 3,
         gamma: str | float = "scale",

@@ -7,7 +7,7 @@ from widemargin.model.sigmoids import Sigmoids
 from widemargin.preprocessing.columns import Preprocessing
 from widemargin.preprocessing.model import TableModel
 
-ESTIMATORS = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "SVCCV", "SVRCV")
+ESTIMATORS = ("SVC", "NuSVC", "SVR", "NuSVR", "QuantileSVR", "OneClassSVM", "SVCCV", "SVRCV")
 
 
 def is_composite(model: Any) -> bool:

@@ -77,6 +77,10 @@ class Formulation:
     def cost(self, rows: UniqueRows) -> float:
         return 1.0
 
+    def costs_by_sign(self, costs: Floats, coefficients: Floats) -> Floats:
+        """The `unit_costs` on the side of 0 where each coefficient lies."""
+        return costs
+
     def made_solvable(self, rows: UniqueRows, costs: Floats, strictly: bool) -> Self:
         """The nearest formulation that has a solution on these rows. If `strictly`, another is an error."""
         return self

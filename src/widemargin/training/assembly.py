@@ -37,7 +37,7 @@ def assemble(
         if job.kernel.name == "linear":
             weights.append(weights_of(solver, solution, machines))
 
-    support, coefficients = rows.share_out(coefficients, unit_costs)
+    support, coefficients = rows.share_out(coefficients, formulation.costs_by_sign(unit_costs, coefficients))
     class_sizes = None
     if formulation.is_classifier:
         classes = rows.targets[rows.owners[support]]

@@ -23,6 +23,8 @@ def axes_for(searcher: Any, search: SearchSettings) -> dict[str, Axis]:
     wanted = {
         name: vars(searcher)[f"{name}s"] for name in ("C", "epsilon", "nu") if f"{name}s" in vars(searcher)
     }
+    if getattr(searcher, "quantile", None) is not None and searcher.epsilons is None:
+        wanted["epsilon"] = [0.0]  # a tube would move the prediction off the quantile
     if searcher.sigmas is not None:
         if searcher.gammas is not None:
             raise InvalidParameterError("Give gammas or sigmas, not both: they are the same, as γ = 1/(2σ²).")

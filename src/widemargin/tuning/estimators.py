@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from sklearn.metrics import make_scorer, mean_pinball_loss
+
 from widemargin.estimators.classifiers import SVC, Classifier, NuSVC
-from widemargin.estimators.regressors import SVR, NuSVR, Regressor
+from widemargin.estimators.regressors import SVR, NuSVR, QuantileSVR, Regressor
 from widemargin.tuning.search import Search
 
 _SEARCHED = dict.fromkeys(("nus", "gammas", "sigmas", "cv", "scoring"))
@@ -77,6 +79,7 @@ class SVRCV(Search, Regressor):
     """`SVR` with C, the kernel's width and ε chosen by cross-validation.
 
     It is like `SVCCV`, with `epsilons` and `epsilon_`. Folds aren't stratified, and the default score is R².
+    With a `quantile` it tunes `QuantileSVR`: the default score is then minus the pinball loss, and ε is 0.
 
     Examples
     --------
@@ -85,7 +88,14 @@ class SVRCV(Search, Regressor):
     0.01
     """
 
-    _plain = SVR
+    @property
+    def _plain(self) -> Any:  # type: ignore[override]
+        return SVR if self.quantile is None else QuantileSVR
+
+    def _scorer(self) -> Any:
+        if self.scoring is None and self.quantile is not None:
+            return make_scorer(mean_pinball_loss, alpha=self.quantile, greater_is_better=False)
+        return super()._scorer()
 
     def __init__(
         self,
@@ -94,6 +104,7 @@ class SVRCV(Search, Regressor):
         gammas: Any = None,
         sigmas: Any = None,
         epsilons: Any = None,
+        quantile: float | None = None,
         cv: Any = None,
         scoring: Any = None,
         kernel: str | Callable[..., Any] = "rbf",

@@ -81,9 +81,7 @@ class Search(KernelMachine):
     def get_metadata_routing(self) -> Any:
         """The search's own requests, and those of its scorer and its splitter."""
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        router.add(
-            scorer=scorer_for(self.scoring), method_mapping=MethodMapping().add(caller="fit", callee="score")
-        )
+        router.add(scorer=self._scorer(), method_mapping=MethodMapping().add(caller="fit", callee="score"))
         return router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
 
     def _routed(
@@ -96,7 +94,7 @@ class Search(KernelMachine):
                 raise TypeError(
                     f"fit got {', '.join(metadata)}, which it takes only with metadata routing on."
                 )
-            is_scored = weighted and takes_weights(scorer_for(self.scoring))
+            is_scored = weighted and takes_weights(self._scorer())
             return sample_weight, groups, weighted if is_scored else {}
         routed = process_routing(
             self, "fit", **weighted, **metadata, **({} if groups is None else {"groups": groups})
@@ -106,6 +104,9 @@ class Search(KernelMachine):
             for_scorer = weighted
         fit_weights = None if own.fit.requests.get("sample_weight") is False else sample_weight
         return fit_weights, routed.splitter.split.get("groups", groups), for_scorer
+
+    def _scorer(self) -> Any:
+        return scorer_for(self.scoring)
 
     def _estimator(self, **changes: Any) -> Any:
         """The plain estimator, with the parameters that it has in common with the search."""
@@ -133,7 +134,7 @@ class Search(KernelMachine):
             self.cv, np.empty((count, 0)) if shown is None else shown, y, groups, len(classes) > 0
         )
         scoring = (
-            scorer_for(self.scoring),
+            self._scorer(),
             for_scorer,
             given_y if hasattr(given_y, "iloc") and given_y.ndim == 1 else y,
         )

@@ -23,6 +23,7 @@ class Machine(NamedTuple):
     epsilon: float = 0.1
     reduction: str = "sum"
     multi_class: str = "ovo"
+    quantile: float = 0.5
 
     @property
     def is_classifier(self) -> bool:
@@ -63,8 +64,10 @@ def examine(machine: Machine, evidence: Evidence, found: float | None) -> Audit:
     elif kind == "nu_svr":
         budget = machine.nu * bounds.sum()
         epsilon = _tube_width(alpha, bounds, np.abs(errors), budget) if found is None else found
-    lower = np.where(is_regressor | (targets < 0), -bounds, 0.0)
-    upper = np.where(is_regressor | (targets >= 0), bounds, 0.0)
+    lower = np.where(is_regressor | (targets < 0), -bounds * (2 - 2 * machine.quantile), 0.0)
+    upper = np.where(is_regressor | (targets >= 0), bounds * (2 * machine.quantile), 0.0)
+    if is_regressor:  # a row has the bound of the side that its multiplier is on, or else its error
+        bounds = np.where(np.where(beta == 0, errors, beta) > 0, upper, -lower)
 
     if is_regressor:
         functional = epsilon - np.abs(errors)
@@ -74,7 +77,7 @@ def examine(machine: Machine, evidence: Evidence, found: float | None) -> Audit:
         room = functional - np.abs(targets)
     slack, is_hard = np.maximum(-room, 0.0), np.isinf(bounds)
     # An infinite cost is charged at the largest multiplier, where the penalty becomes exact.
-    costs = np.where(is_hard, alpha.max(), bounds)
+    costs = np.where(is_hard, alpha.max(), np.where(errors > 0, upper, -lower) if is_regressor else bounds)
     primal = squared_norm / 2 + costs @ slack
     if kind == "one_class":
         primal += bias * beta.sum()  # −νMρ
