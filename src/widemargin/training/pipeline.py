@@ -21,7 +21,7 @@ from widemargin.training.calibration import Calibration
 from widemargin.training.checkpoint import Checkpoint
 from widemargin.training.job import Fit, Job
 from widemargin.training.separability import explain, refuse_inseparable
-from widemargin.training.warm_start import warm_start
+from widemargin.training.warm_start import WarmStart
 
 _ATTEMPTS = 3  # the solver's own; from its gradient recomputed; from nothing but β, in float64
 _BATCHES_KEPT = 4  # more are posed again whenever they are needed, which bounds their memory
@@ -53,6 +53,7 @@ class _Training:
         if self.formulation.is_hard:
             refuse_inseparable(job, self.costs, self.is_indefinite)
         self.checkpoint = None if job.checkpoint is None else Checkpoint(job.checkpoint, job)
+        self.warm_start = None if job.earlier is None else WarmStart(job, job.earlier)
         self.offset = 0.0  # of the targets
         self.solutions: list[Solution] = []
         self._duals: dict[range, DualBatch] = {}
@@ -75,11 +76,11 @@ class _Training:
                 self.checkpoint.save(self.solutions[-1].beta)
 
     def _start(self, numbers: range, dual: DualBatch) -> Floats:
-        job, batch = self.job, dual.batch
+        batch = dual.batch
         if self.checkpoint is not None and (saved := self.checkpoint.resume(batch)) is not None:
             return saved
-        if job.earlier is not None and len(job.earlier.biases) == self.batches[-1].stop:
-            return warm_start(dual, numbers, job.rows, job.earlier)
+        if self.warm_start is not None:
+            return self.warm_start.point(dual, numbers)
         zeros = np.zeros(len(batch.rows))
         return made_feasible(batch, zeros) if np.count_nonzero(batch.totals) else zeros
 

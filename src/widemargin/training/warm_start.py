@@ -1,22 +1,109 @@
-"""A feasible point to start from, out of an earlier model."""
+"""A feasible point to start from, out of an earlier model whose rows may have moved, left or been joined."""
+
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from widemargin.dual.feasibility import made_feasible, scaled_to_fit
-from widemargin.dual.problem import Floats
+from widemargin.dual.feasibility import made_feasible
+from widemargin.dual.problem import Batch, Floats, Indices
+from widemargin.formulations.classifier import pair_numbers
 from widemargin.formulations.formulation import DualBatch
-from widemargin.formulations.unique_rows import UniqueRows
+from widemargin.kernels.digests import row_digests
 from widemargin.model.model import Model
+from widemargin.training.job import Job
+
+_USUAL_TOP = 0.98  # the quantile of |β| / bound that stands for the largest. A few rows may have lost weight
+_SLIGHT = 0.1  # a growth of the bounds that the multipliers on them follow, as when M changes a little
 
 
-def warm_start(dual: DualBatch, numbers: range, rows: UniqueRows, model: Model) -> Floats:
-    """The coefficients of the model's machines of these `numbers`, for the rows in the same places now."""
-    starts, positions, values = model.weights
-    entries, count = slice(starts[numbers.start], starts[numbers.stop]), len(rows.rows) + 1
-    owners = np.append(rows.owners, -1)[np.minimum(model.support, len(rows.owners))][positions[entries]]
-    machines = np.arange(len(numbers)).repeat(np.diff(starts[numbers.start : numbers.stop + 1]))
-    known, places = np.unique(machines * count + owners + 1, return_inverse=True)
-    wanted = dual.batch.spread(np.arange(len(numbers))) * count + dual.positions + 1
-    found, totals = known.searchsorted(wanted), np.append(np.bincount(places, values[entries]), 0.0)
-    guess = np.where(np.append(known, -1)[found] == wanted, totals[found], 0.0)
-    return made_feasible(dual.batch, scaled_to_fit(dual.batch, guess))
+class WarmStart:
+    """Equal rows form a group. The earlier coefficients are summed by group, for each machine and sign."""
+
+    def __init__(self, job: Job, model: Model) -> None:
+        now, before = _identities(job, model)
+        names, firsts, self.groups = np.unique(now, return_index=True, return_inverse=True)
+        starts, positions, values = model.weights
+        groups = _places(names, before)[positions]
+        machines = np.arange(len(starts) - 1).repeat(np.diff(starts))
+        if job.formulation.is_classifier:
+            # Equal rows may differ in class, so a vector that has kept its place speaks for that row.
+            owners = np.append(job.rows.owners, -1)[np.minimum(model.support, len(job.rows.owners))][
+                positions
+            ]
+            owners = np.where((owners >= 0) & (self.groups[owners] == groups), owners, firsts[groups])
+            classes = np.where(groups >= 0, job.rows.targets[owners], -1)
+            numbers, signs = _renumbered(job, 2 * machines + (values < 0), classes, len(starts) - 1)
+            machines, values = numbers[machines], values * signs[machines]
+        is_kept, self.count = (groups >= 0) & (machines >= 0), len(names)
+        keys = 2 * (machines * self.count + groups) + (values < 0)
+        self.keys, places = np.unique(keys[is_kept], return_inverse=True)
+        self.totals = np.append(np.bincount(places, np.abs(values[is_kept])), 0.0)
+
+    def point(self, dual: DualBatch, numbers: range) -> Floats:
+        batch = dual.batch
+        keys = 2 * (batch.spread(np.array(numbers)) * self.count + self.groups[dual.positions])
+        sides = [
+            (1.0, batch.upper, _places(self.keys, keys)),
+            (-1.0, -batch.lower, _places(self.keys, keys + 1)),
+        ]
+        wanted, fullness, sizes = np.zeros(len(keys)), np.zeros(len(keys)), np.zeros(len(keys))
+        for _, bounds, places in sides:
+            is_own = (places >= 0) & (bounds > 0)
+            own = places[is_own]
+            fullness[is_own] = self.totals[own] / np.bincount(own, bounds[is_own])[own]
+            sizes[is_own] += self.totals[own] / np.bincount(own)[own]
+        factors = batch.spread(_factors(batch, fullness, sizes))
+        for sign, bounds, places in sides:
+            wanted += sign * _filled(places, self.totals[places] * factors, bounds, sign * batch.target)
+        return made_feasible(batch, wanted)
+
+
+def _identities(job: Job, model: Model) -> tuple[Any, Any]:
+    """Of the unique rows and of the earlier vectors: digests, or row numbers where rows aren't features."""
+    if job.kernel.is_supplied or model.kernel.is_supplied:
+        return job.rows.rows, model.support
+    # The first digest is enough, since a clash would only make the start a little worse.
+    return np.frombuffer(job.data.checksum(True))[::2][job.rows.rows], row_digests(model.vectors)[:, 0]
+
+
+def _places(ordered: Any, wanted: Any) -> Indices:
+    """−1 for those that are missing."""
+    places = ordered.searchsorted(wanted)
+    return np.where(np.append(ordered, -1)[places] == wanted, places, -1)
+
+
+def _renumbered(job: Job, sides: Indices, classes: Indices, count: int) -> tuple[Indices, Floats]:
+    """Each earlier machine's number now, or −1, and its sign. The labels of its vectors tell its classes."""
+    known = classes >= 0
+    entries = np.ones(np.count_nonzero(known)), (sides[known], classes[known] + 1)
+    votes = sparse.coo_array(entries, shape=(2 * count, job.rows.classes + 1))
+    positive, negative = np.ravel(votes.argmax(axis=1)).reshape(-1, 2).T - 1
+    if job.rows.classes > 2 and not job.formulation.paired_classes(job.rows):
+        return positive, np.ones(count)
+    is_pair = (positive >= 0) & (negative >= 0) & (positive != negative)
+    signs = np.where((positive < negative) == (job.rows.classes > 2), 1.0, -1.0)
+    return np.where(is_pair, pair_numbers(positive, negative, job.rows.classes), -1), signs
+
+
+def _factors(batch: Batch, fullness: Floats, sizes: Floats) -> Floats:
+    """For each problem, so that the multipliers keep their shape and those on a bound stay on it."""
+    factors = np.ones(batch.problems)
+    if batch.totals.any():
+        factors = np.abs(batch.totals).sum(axis=1) / np.maximum(batch.sum(sizes), 1e-200)
+    ordered = fullness[np.lexsort((fullness, batch.spread(np.arange(batch.problems))))]
+    support, ends = batch.sum((fullness > 0) * 1), batch.offsets[1:] - 1
+    top, lower = (ordered[ends - (share * support).astype(int)] for share in (1 - _USUAL_TOP, _SLIGHT))
+    is_on_bounds = (support * _SLIGHT >= 2) & (lower > top * (1 - 1e-9)) & (top * factors > 1 - _SLIGHT)
+    return np.where(is_on_bounds | (top * factors > 1), 1 / np.maximum(top, 1e-200), factors)
+
+
+def _filled(groups: Indices, totals: Floats, bounds: Floats, gains: Floats) -> Floats:
+    """Share out each group's total. As at an optimum, the variable that gains most is filled first."""
+    order = np.flatnonzero((groups >= 0) & (bounds > 0))
+    order = order[np.lexsort((-gains[order], groups[order]))]
+    room, shares = np.minimum(bounds, totals)[order], np.zeros(len(groups))
+    before = room.cumsum() - room
+    left = totals[order] - (before - before[groups[order].searchsorted(groups[order])])
+    shares[order] = np.where(left > room * (1 - 1e-9), room, left * (left > 1e-9 * room))
+    return shares
