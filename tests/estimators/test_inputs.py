@@ -239,3 +239,33 @@ def test_a_missing_label_is_named(machine, missing):
 
 def test_a_cache_size_of_a_narrow_type_does_not_overflow():
     assert SVC(cache_size=np.int32(4096))._settings().cache_bytes == 2**32
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize(("dtype", "order"), [("u1", "C"), ("f4", "F"), (">f8", "C"), ("?", "C")])
+def test_predict_converts_its_input_a_piece_at_a_time(kernel, dtype, order, tmp_path):
+    X = np.random.default_rng(0).integers(0, 3, (100_000, 64)).astype(dtype, order)
+    model = SVC(kernel=kernel, n_jobs=1).fit(X[:100], X[:100, 0] > 0)
+    np.save(tmp_path / "X.npy", X)
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    expected = model.decision_function(X.astype(float))
+    np.testing.assert_allclose(model.decision_function(mapped), expected, atol=1e-12)
+    assert peak_bytes(lambda: model.predict(mapped)) < 8 * X.size / 3
+
+
+def test_the_first_prediction_among_many_classes_needs_a_few_times_the_model():
+    X, y = blobs(1000, 200, features=12, spread=0.3)
+    model = SVC(decision_function_shape="ovo").fit(X, y)
+    assert peak_bytes(lambda: model.predict(X[:1])) < 12 * model.dual_coef_.nbytes
+    expected = svm.SVC(decision_function_shape="ovo").fit(X, y).decision_function(X[::40])
+    apart = model.decision_function(X[::40]) - expected
+    assert np.ptp(apart, axis=0).max() < 3e-3 and np.abs(apart).max() < 0.02  # a bias needn't be unique

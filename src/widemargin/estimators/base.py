@@ -197,9 +197,7 @@ class KernelMachine(BaseEstimator):
 
     def _new_rows(self, X: Any) -> Any:
         kernel = self._fitted_model().kernel
-        return (
-            inputs.features(self, X, reset=False) if kernel.function is None else inputs.items(self, X, False)
-        )
+        return inputs.new_features(self, X) if kernel.function is None else inputs.items(self, X, False)
 
     def _scores(self, X: Any) -> Floats:
         return self._fitted_model().scores(self._new_rows(X), self.n_jobs)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from widemargin.estimators import inputs
 from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.wrappers import unwrapped
 from widemargin.model.compression.reducing import error_bound, reduced
@@ -50,7 +51,7 @@ def compress(model: Any, X: Any, n_vectors: int | None = None, max_error: float 
     whole, n_jobs = machine._fitted_model(), machine.n_jobs
     if whole.kernel.is_supplied:
         raise ValueError(f"compress needs a built-in kernel, but this model's is {whole.kernel.name}.")
-    X = whole.vectors if X is None else machine._new_rows(X)
+    X = whole.vectors if X is None else inputs.features(machine, X, reset=False)
     most = len(whole.support) if n_vectors is None else int(n_vectors)
     smaller = reduced(whole, X, most, max_error, is_classifier(machine), n_jobs)
     errors = smaller.scores(X, n_jobs) - whole.scores(X, n_jobs) if X.shape[0] else np.zeros(1)

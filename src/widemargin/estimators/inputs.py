@@ -29,7 +29,7 @@ def _is_finite(array: Any) -> bool:
     if array.size < 4096:
         return bool(np.isfinite(array).all())
     with np.errstate(over="ignore", invalid="ignore"):
-        return math.isfinite(array.sum())
+        return math.isfinite(array.sum(dtype=np.float64 if array.itemsize < 4 else None))
 
 
 def _aligned(X: Any) -> Any:
@@ -55,6 +55,19 @@ def features(estimator: Any, X: Any, reset: bool, check_finite: bool = True) -> 
         with config_context(assume_finite=False):
             assert_all_finite(X, input_name="X")
     return X
+
+
+def new_features(estimator: Any, X: Any) -> Any:
+    """As `features`, but an array of numbers keeps its type and order: a model converts it piece by piece."""
+    rows = np.asarray(X) if type(X) is np.memmap else X
+    is_expected = _is_plain(rows, 2) and "feature_names_in_" not in vars(estimator) and rows.itemsize <= 8
+    if (
+        is_expected
+        and rows.shape[1] == estimator.n_features_in_
+        and (rows.dtype.kind != "f" or _is_finite(rows))
+    ):
+        return rows
+    return features(estimator, X, reset=False)
 
 
 def canonical(X: Any) -> Any:

@@ -16,6 +16,8 @@ MOST_IN_FLOAT64 = 700  # vectors of a model that is too small to bother with flo
 _PROBES = 192
 _PROBE_SAFETY = 2.5  # the worst of very many rows against the worst of the probes
 _DENSE_WEIGHTS = 1 << 25  # cells
+# The tile visits every sum for each chunk of vectors. From about 90 classes, that outweighs the kernel.
+_MOST_SWEPT_SUMS = 4000
 _WORTH_COMPILING = 2e9  # cycles: about as long as loading the compiled tile from the cache takes, twice over
 _UNCOMPILED_CALL = 1e6  # cycles of Python
 
@@ -50,7 +52,7 @@ class Uncompiled(Expansion):
     def __init__(self, kernel: Kernel, vectors: Operand, weights: Weights) -> None:
         self.formula, self.vectors, self.weights = kernel.formula, vectors, weights
         self.order = np.arange(len(vectors.norms))
-        self.cost = len(self.order) * GemmTiles(self.formula, vectors, vectors).cost
+        self.cost = len(self.order) * GemmTiles(self.formula, vectors, vectors).cost + len(weights.values)
 
     @classmethod
     def if_possible(cls, kernel: Kernel, vectors: Any, weights: Weights) -> "Uncompiled | None":
@@ -110,8 +112,9 @@ class _Compiled(Expansion):
         self.rounding: Rounding | None = None
         if len(weights.starts) == 2:
             self._alternate_signs()
+        self.matrix = weights.as_matrix(len(self.order)) if len(weights.starts) > _MOST_SWEPT_SUMS else None
         # Only a radial kernel's error is as small for any new row as it is for the vectors.
-        if kernel.is_radial and len(self.order) > MOST_IN_FLOAT64 and allowance > 0:
+        if kernel.is_radial and len(self.order) > MOST_IN_FLOAT64 and allowance > 0 and self.matrix is None:
             self._try_float32(kernel, allowance)
         self.cost = len(self.order) * self._tiles(self.vectors).cost + len(weights.values) / 8 + 50
 
@@ -158,10 +161,14 @@ class _Compiled(Expansion):
         return CompiledTiles(self.formula, rows, self.vectors, self.layout.sparse_width)
 
     def cells(self, X: Any) -> float:
-        return float(X.shape[1]) if self.layout.densifies else super().cells(X) + self.vectors.dense.shape[1]
+        own = X.shape[1] if self.layout.densifies else super().cells(X) + self.vectors.dense.shape[1]
+        return float(own if self.matrix is None else own + len(self.order))
 
     def sums(self, X: Any) -> Array:
         rows = self.layout.arrange(X)
         if self.rounding is not None:
             rows = self.rounding.apply(rows)[0]
-        return self._tiles(rows).sums(np.arange(len(rows.norms)), self.order, self.weights)
+        tiles, places = self._tiles(rows), np.arange(len(rows.norms))
+        if self.matrix is None:
+            return tiles.sums(places, self.order, self.weights)
+        return self.matrix @ tiles.block(places, self.order)[:, : len(places)]

@@ -83,11 +83,7 @@ class GemmTiles(Tiles):
     def evaluate(
         self, left_rows: Array, right_rows: Array, weights: Weights, sums: Array, block: Array, threads: int
     ) -> None:
-        from scipy import sparse
-
-        factors = sparse.csr_array(
-            (weights.values, weights.positions, weights.starts), (len(weights.starts) - 1, len(right_rows))
-        )
+        factors = weights.as_matrix(len(right_rows))
         factors = factors.toarray() if len(sums) <= _MOST_DENSE_SUMS else factors.tocsc()
         bands = [(band, factors[:, band]) for band in _pieces(len(right_rows), _PIECE)]
         block[:, len(left_rows) :] = 0

@@ -65,6 +65,11 @@ class Weights(NamedTuple):
     positions: Array
     values: Array
 
+    def as_matrix(self, columns: int) -> Any:
+        from scipy import sparse
+
+        return sparse.csr_array((self.values, self.positions, self.starts), (len(self.starts) - 1, columns))
+
 
 class Scratch(NamedTuple):
     panel: Array  # a vector for each dense column

@@ -11,7 +11,7 @@ from widemargin.dual.problem import Floats, Indices
 from widemargin.formulations.classifier import pair_numbers
 from widemargin.kernels.expansion import Expansion, Uncompiled, expansion_of
 from widemargin.kernels.kernel import Kernel
-from widemargin.kernels.layout import row_count, to_dense
+from widemargin.kernels.layout import is_dense, row_count, to_dense
 from widemargin.kernels.sweep import Array, Weights
 from widemargin.model.linear_weights import linear_weights
 from widemargin.model.sigmoids import Sigmoids
@@ -53,7 +53,7 @@ class Model:
             own = np.arange(classes).repeat(self.class_sizes)[positions]
             other = machines + (machines >= own)
             machines = pair_numbers(own, other, classes)
-            order = np.lexsort((positions, machines))
+            order = (machines * len(self.support) + positions).argsort(kind="stable")
             machines, positions, values = machines[order], positions[order], values[order]
         starts = machines.searchsorted(np.arange(len(self.biases) + 1))
         return Weights(starts, np.ascontiguousarray(positions), values)
@@ -113,9 +113,10 @@ class Model:
         """Score some rows at a time, as machines × rows, and join what `finish` makes of them."""
         count = row_count(X)
         expansion, biases = self._expansion_for(count), self.biases[:, None]
+        as_float64 = _in_float64 if self.kernel.function is None else lambda items: items
         work = count * expansion.cost
         if count <= 64 and (count == 1 or work < _WORTH_THREADS):
-            return np.ascontiguousarray(finish(expansion.sums(X) + biases))
+            return np.ascontiguousarray(finish(expansion.sums(as_float64(X)) + biases))
         threads = thread_count(n_jobs) if work > _WORTH_THREADS and expansion.is_parallel else 1
         cells = len(biases) + expansion.cells(X)
         pieces = threads * int(1 + max(count * cells / _CELLS_AT_ONCE, work / 3e7) / threads)
@@ -123,9 +124,18 @@ class Model:
 
         def score(begin: int) -> Array:
             rows = X.iloc[begin : begin + size] if hasattr(X, "iloc") else X[begin : begin + size]
-            return finish(expansion.sums(rows) + biases)
+            return finish(expansion.sums(as_float64(rows)) + biases)
 
         return np.ascontiguousarray(np.concatenate(parallel_map(score, range(0, count, size), threads)))
+
+
+def _in_float64(X: Any) -> Any:
+    """Dense rows of any type and order are converted a piece at a time, so that X is never copied whole."""
+    return (
+        np.require(X, np.float64, ["C", "A"])
+        if is_dense(X) and not (X.dtype == float and X.flags.carray)
+        else X
+    )
 
 
 def _picked(values: Any, columns: Indices) -> Array:
