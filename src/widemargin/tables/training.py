@@ -27,7 +27,7 @@ MOST_NESTED_ROWS = 1500
 HELD_OUT_SHARE = 0.2
 MOST_HELD_OUT_ROWS = 20_000
 MOST_QUIET_ROWS = 3000  # above this the estimators show their own progress
-# A kernel fit's work is about rows × support vectors × (features + 30). This much takes two cores a minute.
+# A kernel fit's work is about rows × support vectors × (features + 30). This takes two cores a minute or so.
 MOST_WORK = 5e11
 MOST_UNSAMPLED_ROWS = 100_000
 NO_SCORE = "There is no score: whatever rows are held out, too few groups or classes are left to learn from."
