@@ -20,6 +20,7 @@ SUITES = [
     "search",
     "linear",
     "linear_scale",
+    "linear_classes",
     "predict",
     "tiny",
     "cores",

@@ -95,7 +95,7 @@ def _dense(matrix: Any) -> np.ndarray:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
-def _weights(model: Any) -> Weights:
+def weights_of(model: Any) -> Weights:
     return np.atleast_2d(_dense(model.coef_)).T, model.intercept_
 
 
@@ -105,7 +105,7 @@ def _ours(problem: Problem) -> Record:
     for name, tolerances in ((OURS, [1e-3]), (ROUGH, [3, 1, 0.3, 0.1, 0.03, 0.01, 1e-3])):
         for tol in tolerances:
             model = fit(problem, tol=tol)
-            if (excess := problem.primal(_weights(model)) / optimum - 1) <= CLOSE:
+            if (excess := problem.primal(weights_of(model)) / optimum - 1) <= CLOSE:
                 break
         seconds, _ = clock(partial(fit, problem, tol=tol), 0.3)
         runs[name] = {"seconds": seconds, "excess": excess, "tol": tol, "status": model.certificate_.status}
@@ -122,7 +122,7 @@ def _scikit_learn(problem: Problem, optimum: float, cap: float) -> Record:
     def attempt(passes: int, patience: float = 0.0) -> tuple[float, float, bool]:
         peer = kind(C=problem.C, max_iter=passes, random_state=0)
         seconds, model = clock(partial(peer.fit, problem.X, problem.y), patience)
-        return seconds, problem.primal(_weights(model)) / optimum - 1, model.n_iter_ < passes
+        return seconds, problem.primal(weights_of(model)) / optimum - 1, model.n_iter_ < passes
 
     too_few, passes = 0, 2
     while True:
@@ -142,6 +142,15 @@ def _scikit_learn(problem: Problem, optimum: float, cap: float) -> Record:
     return {"seconds": seconds, "excess": excess}
 
 
+def multicore_weights(problem: Problem, model: Any) -> Weights:
+    lines = problem.targets().shape[1]
+    w = np.ctypeslib.as_array(model.w, (problem.X.shape[1] + 1, lines)).copy()
+    if not problem.regression:  # in the order of its labels; with two, positive for the first
+        labels = model.get_labels()
+        w = w[:, np.argsort(labels)] if lines > 1 else w * (1 if labels[0] > labels[1] else -1)
+    return w[:-1], w[-1]
+
+
 def _multicore(problem: Problem, optimum: float, cap: float) -> Record:
     """Its limit on passes is fixed, so its tolerance is tightened until it arrives or that limit ends it."""
     from liblinear import liblinear, liblinearutil
@@ -149,14 +158,6 @@ def _multicore(problem: Problem, optimum: float, cap: float) -> Record:
     liblinear.jit_enabled = False  # or each child would compile its converter
     rows = liblinear.problem(problem.y, sparse.csr_matrix(problem.X), bias=1)  # not timed
     solver = f"-s 13 -p {EPSILON}" if problem.regression else f"-s 3 -m {joblib.cpu_count()}"
-
-    def weights(model: Any) -> Weights:
-        lines = problem.targets().shape[1]
-        w = np.ctypeslib.as_array(model.w, (problem.X.shape[1] + 1, lines)).copy()
-        if not problem.regression:  # in the order of its labels; with two, positive for the first
-            labels = model.get_labels()
-            w = w[:, np.argsort(labels)] if lines > 1 else w * (1 if labels[0] > labels[1] else -1)
-        return w[:-1], w[-1]
 
     def train(tol: float) -> Any:
         settings = liblinear.parameter(f"{solver} -B 1 -c {problem.C} -e {tol}")
@@ -171,7 +172,7 @@ def _multicore(problem: Problem, optimum: float, cap: float) -> Record:
     tol = 1.0 if problem.regression else 4.0
     while True:
         seconds, model = clock(partial(train, tol))
-        excess = problem.primal(weights(model)) / optimum - 1
+        excess = problem.primal(multicore_weights(problem, model)) / optimum - 1
         if excess <= CLOSE or tol < 1e-3 or any(b"reaching max" in line for line in said):
             break
         tol /= 1.4 if excess < 10 * CLOSE else 2

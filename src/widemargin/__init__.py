@@ -12,6 +12,9 @@ _HOMES = {
     "NuSVR": "estimators.regressors",
     "QuantileSVR": "estimators.regressors",
     "OneClassSVM": "estimators.one_class",
+    "LinearSVC": "estimators.linear",
+    "LinearSVR": "estimators.linear",
+    "l1_min_c": "estimators.linear",
     "audit": "estimators.auditing",
     "compress": "estimators.compressing",
     "SVCCV": "tuning.estimators",
@@ -28,12 +31,8 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("LinearSVC", "LinearSVR"):
-        # Not an AttributeError: an import statement would replace its message.
-        raise ImportError(
-            f"widemargin has no {name}, which penalises the bias and so solves another problem. "
-            f'Use {name[6:]}(kernel="linear"): it is exact, and has its own fast solvers.'
-        )
+    if name == "svm":
+        return import_module("widemargin.svm")
     if name not in _HOMES:
         raise AttributeError(f"module 'widemargin' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"widemargin.{_HOMES[name]}"), name)

@@ -12,7 +12,19 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
-from widemargin import SVC, SVCCV, SVR, SVRCV, NotSeparableError, NuSVC, NuSVR, OneClassSVM, audit
+from widemargin import (
+    SVC,
+    SVCCV,
+    SVR,
+    SVRCV,
+    LinearSVC,
+    LinearSVR,
+    NotSeparableError,
+    NuSVC,
+    NuSVR,
+    OneClassSVM,
+    audit,
+)
 from widemargin.backends.dask import loading, subproblem
 from widemargin.backends.dask.pool import WorkerPool
 from widemargin.tuning import distributed
@@ -49,6 +61,19 @@ def test_each_machine_reaches_the_optimum(client, rows, model):
     X, y = rows[0], rows[1 if is_classifier(model) else 2]
     assert_same_optimum(model.fit(uneven(X), da.from_array(y, chunks=1000)), X, y)
     assert not any(client.has_what().values())
+
+
+@pytest.mark.parametrize(
+    "model",
+    [LinearSVC(), LinearSVC("l1"), LinearSVC(multi_class="crammer_singer"), LinearSVR(intercept_scaling=2)],
+    ids=str,
+)
+def test_machines_that_keep_only_w_reach_the_optimum(client, rows, model):
+    X, y = rows[0], rows[1] + (rows[2] > 0.8) if is_classifier(model) else rows[2]
+    model.fit(uneven(X), y)
+    assert model.certificate_.status == "optimal"
+    assert audit(model, X, y).gap <= model.tol * model.certificate_.primal
+    assert np.allclose(model.predict(uneven(X)).compute(), model.predict(X))
 
 
 def test_subproblems_shrink_on_the_workers_too(client, rows, monkeypatch):

@@ -3,7 +3,7 @@
 import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
-from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM, QuantileSVR
+from widemargin import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, QuantileSVR
 
 # Class weights of 1000 and 0.0001 leave the light classes unable to carry any usual ν.
 INFEASIBLE_NU = {"check_class_weight_classifiers"}
@@ -21,6 +21,9 @@ INFEASIBLE_NU = {"check_class_weight_classifiers"}
         SVC(kernel="precomputed"),
         SVR(kernel="linear"),
         SVR(kernel="precomputed"),
+        LinearSVC(),
+        LinearSVC(penalty="l1"),
+        LinearSVR(),
     ],
     ids=repr,
 )

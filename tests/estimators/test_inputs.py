@@ -225,11 +225,6 @@ def test_the_model_does_not_share_memory_with_its_data():
     assert_array_equal(model.decision_function(rows), expected)
 
 
-def test_the_liblinear_classes_point_to_their_replacements():
-    with pytest.raises(ImportError, match=r'SVC\(kernel="linear"\)'):
-        from widemargin import LinearSVC  # noqa: F401
-
-
 @pytest.mark.parametrize("machine", [SVC, SVR])
 @pytest.mark.parametrize("missing", [None, pandas.NA])
 def test_a_missing_label_is_named(machine, missing):

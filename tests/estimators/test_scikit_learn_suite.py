@@ -1,7 +1,6 @@
-"""scikit-learn's installed tests of its SVMs, run with our five estimators in the place of its own."""
+"""scikit-learn's installed tests of its SVMs, run with our estimators in the place of its own."""
 
 import importlib.util
-import re
 from types import SimpleNamespace
 from unittest import mock
 
@@ -10,8 +9,7 @@ from sklearn import svm
 
 import widemargin
 
-OURS = {name: getattr(widemargin, name) for name in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")}
-ABOUT_LIBLINEAR = re.compile("linearsv|liblinear|linear_svm|crammer|lsvc|dual_auto")
+OURS = {name: getattr(widemargin.svm, name) for name in svm.__all__}
 
 NEGATIVE_WEIGHTS = "a fault: it passes negative sample weights, which we refuse"
 WORDING = "the wording of the warning at max_iter"
@@ -26,6 +24,7 @@ EXCUSED = {
     "test_svm__tweak_params": "a private detail: it edits _dual_coef_",
     "test_svm__svc_raises_error_internal_representation": "a private detail: it edits _n_support",
     "test_svm__libsvm_convergence_warnings": WORDING,
+    "test_svm__linear_svm_convergence_warnings": WORDING,
     "test_sparse__timeout": WORDING,
     "test_svm__probability_raises_futurewarning": DEPRECATION,
     "test_svm__svc_nusvc_probA_probB_deprecated": DEPRECATION,
@@ -54,8 +53,8 @@ def swapped_tests(name):
         spec.loader.exec_module(module)
         module.svm = SimpleNamespace(**vars(svm))
     for test, function in vars(module).items():
-        if test.startswith("test_") and callable(function) and not ABOUT_LIBLINEAR.search(test):
+        if test.startswith("test_") and callable(function):
             yield f"{name}__{test[5:]}", function
 
 
-globals().update([*swapped_tests("test_svm"), *swapped_tests("test_sparse")])
+globals().update([*swapped_tests("test_svm"), *swapped_tests("test_sparse"), *swapped_tests("test_bounds")])

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.model_selection import RepeatedStratifiedKFold
 
-from widemargin import SVC, SVCCV, SVR, SVRCV, NuSVC, NuSVR, OneClassSVM, QuantileSVR
+from widemargin import SVC, SVCCV, SVR, SVRCV, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM, QuantileSVR
 from widemargin.preprocessing.columns import CategoryColumn, NumberColumn, Preprocessing, Target, TextColumn
 from widemargin.preprocessing.model import TableModel
 
@@ -71,6 +71,9 @@ MAKERS = {
     "nu_svr": lambda: _fit(NuSVR(kernel="sigmoid", gamma=0.1), X, TARGETS),
     "quantile_svr": lambda: _fit(QuantileSVR(0.8), X, TARGETS),
     "svrcv_quantile": lambda: _fit(SVRCV(quantile=0.2, Cs=[1, 9], gammas=[0.5], cv=2), X, TARGETS),
+    "linear_svc": lambda: _fit(LinearSVC(), FRAME, NAMES[FOUR]),
+    "linear_svc_of_zeros": lambda: (LinearSVC("l1", C=1e-3).fit(X, TWO).sparsify(), X),
+    "linear_svr": lambda: _fit(LinearSVR(fit_intercept=False), sparse.csr_array(X), TARGETS),
     "one_class": lambda: _fit(OneClassSVM(nu=0.2), X),
     "svccv": lambda: _fit(
         SVCCV(Cs=(1, 9), gammas=np.ones(1), cv=RepeatedStratifiedKFold(n_splits=2, n_repeats=1)), X, FOUR

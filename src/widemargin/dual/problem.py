@@ -2,6 +2,8 @@
 
     minimise ½ βᵀKβ − targetᵀβ + ε‖β‖₁   subject to   lower ≤ β ≤ upper,   Σβ = total
 
+LIBLINEAR's problems have no equality, and their squared losses add a ridge to K: see `without_equality.py`.
+
 Throughout the package, the *gradient* is target − Kβ: that of the smooth part, negated. So a variable with a
 large gradient gains by rising, and the gradient less the bias is the row's error.
 """
@@ -33,13 +35,14 @@ class Problem(NamedTuple):
     split: int  # the variables before and from here keep separate sums; len(rows) for one sum
     scale: float  # the KKT violation must reach tol × min(1, scale)
     is_hard: bool = False  # whether no slack is allowed. The bounds that aren't 0 are then infinite
+    # Only the linear solvers take problems with other values of these two.
+    has_equality: bool = True
+    is_squared: bool = False  # a bound c that isn't 0 then stands for no limit, and 1/(2c) on K's diagonal
 
     def restricted(self, variables: Indices) -> "Problem":
         """The problem on some of its variables, which ascend."""
         arrays = self.rows[variables], self.target[variables], self.lower[variables], self.upper[variables]
-        return Problem(
-            *arrays, self.epsilon, int(variables.searchsorted(self.split)), self.scale, self.is_hard
-        )
+        return Problem(*arrays, self.epsilon, int(variables.searchsorted(self.split)), *self[6:])
 
     def free_variables(self, beta: Floats) -> Indices:
         return np.flatnonzero((beta != 0) & (self.lower < beta) & (beta < self.upper))
@@ -130,7 +133,7 @@ def problem_at(batch: Batch, index: int) -> tuple[Problem, slice]:
     span = slice(batch.offsets[index], batch.offsets[index + 1])
     rows, target, lower, upper = batch.rows[span], batch.target[span], batch.lower[span], batch.upper[span]
     epsilon, split = batch.epsilons[index], batch.splits[index]
-    return Problem(rows, target, lower, upper, epsilon, split, batch.scale, batch.is_hard), span
+    return Problem(rows, target, lower, upper, epsilon, split, batch.scale, batch.is_hard, True, False), span
 
 
 @inlined

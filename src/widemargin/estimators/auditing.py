@@ -46,8 +46,10 @@ def audit(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Audit
         raise ValueError(
             "A compressed model solves no training problem. Audit the one that it was made from."
         )
+    if hasattr(model, "intercept_scaling") and hasattr(model, "loss"):
+        return _audit_linear(model, X, y, sample_weight)
     if not hasattr(model, "support_"):
-        raise TypeError(f"audit needs a kernel machine, and {type(model).__name__} has no support_.")
+        raise TypeError(f"audit needs a support vector machine, and {type(model).__name__} has no support_.")
     machine = _machine(model)
     X = inputs.items(model, X, False) if callable(model.kernel) else inputs.features(model, X, False)
     count = row_count(X)
@@ -75,6 +77,20 @@ def audit(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Audit
         machine, _model(model, machine, X, is_transformed), *data, getattr(model, "n_jobs", None)
     )
     return Audit.of_parts([examine(machine, *pair) for pair in zip(evidence, founds, strict=True)], count)
+
+
+def _audit_linear(model: Any, X: Any, y: Any, sample_weight: Any) -> Audit:
+    from widemargin.estimators.auditing_weights import audit_weights  # which loads the solvers
+
+    X = inputs.features(model, X, False)
+    count = X.shape[0]
+    given = inputs.sample_weights(sample_weight, count)
+    weights = np.ones(count) if given is None else given
+    if hasattr(model, "classes_"):
+        return audit_weights(
+            model, X, y, _class_numbers(model, inputs.column(model, y, count), weights), weights
+        )
+    return audit_weights(model, X, y, inputs.regression_targets(model, y, count), weights)
 
 
 def _dense(matrix: Any) -> Floats:

@@ -174,8 +174,8 @@ class KernelMachine(BaseEstimator):
         self.support_vectors_ = np.empty((0, 0)) if kernel.is_supplied else model.vectors
         self.dual_coef_ = model.coefficients
         if sparse.issparse(self.support_vectors_):
-            self.support_vectors_ = _as_users_sparse(model.vectors)
-            self.dual_coef_ = _as_users_sparse(model.coefficients)
+            self.support_vectors_ = as_users_sparse(model.vectors)
+            self.dual_coef_ = as_users_sparse(model.coefficients)
 
     @property
     def coef_(self) -> Any:
@@ -183,7 +183,7 @@ class KernelMachine(BaseEstimator):
         if self.kernel != "linear" or self._fitted_model().kernel.name != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
         weights = self._model.linear_weights
-        weights = _as_users_sparse(weights.copy()) if sparse.issparse(weights) else weights.view()
+        weights = as_users_sparse(weights.copy()) if sparse.issparse(weights) else weights.view()
         (weights.data if sparse.issparse(weights) else weights).setflags(write=False)
         return weights
 
@@ -203,6 +203,6 @@ class KernelMachine(BaseEstimator):
         return self._fitted_model().scores(self._new_rows(X), self.n_jobs)
 
 
-def _as_users_sparse(matrix: Any) -> Any:
+def as_users_sparse(matrix: Any) -> Any:
     wants_arrays = get_config().get("sparse_interface") == "sparray"
     return sparse.csr_array(matrix) if wants_arrays else sparse.csr_matrix(matrix)

@@ -34,12 +34,12 @@ def _is_among(value: Any, *words: str) -> bool:
     return isinstance(value, str) and value in words
 
 
-def _one_of(*words: str) -> Rule:
+def one_of(*words: str) -> Rule:
     return lambda value: _is_among(value, *words), " or ".join(map(repr, words))
 
 
 _BOOLEAN: Rule = lambda value: isinstance(value, bool | np.bool_), "True or False"
-_POSITIVE: Rule = _is_positive, "a finite number above 0"
+POSITIVE: Rule = _is_positive, "a finite number above 0"
 
 RULES: dict[str, Rule] = {
     "C": (lambda value: _is_number(value) and value > 0, "a number above 0, or infinity for a hard margin"),
@@ -60,8 +60,8 @@ RULES: dict[str, Rule] = {
         "None or a finite number above 0",
     ),
     "coef0": (lambda value: _is_number(value) and math.isfinite(value), "a finite number"),
-    "tol": _POSITIVE,
-    "cache_size": _POSITIVE,
+    "tol": POSITIVE,
+    "cache_size": POSITIVE,
     "shrinking": _BOOLEAN,
     "probability": (lambda value: _BOOLEAN[0](value) or _is_among(value, "deprecated"), _BOOLEAN[1]),
     "break_ties": _BOOLEAN,
@@ -88,24 +88,32 @@ RULES: dict[str, Rule] = {
         ),
         "None, an integer from 0 to 2**32 - 1, or a RandomState",
     ),
-    "decision_function_shape": _one_of("ovr", "ovo"),
-    "multi_class": _one_of("ovo", "ovr"),
-    "reduction": _one_of("sum", "mean"),
+    "penalty": one_of("l2", "l1"),
+    "dual": (lambda value: _BOOLEAN[0](value) or _is_among(value, "auto"), "True, False or 'auto'"),
+    "fit_intercept": _BOOLEAN,
+    "intercept_scaling": POSITIVE,
+    "decision_function_shape": one_of("ovr", "ovo"),
+    "multi_class": one_of("ovo", "ovr"),
+    "reduction": one_of("sum", "mean"),
     "checkpoint": (lambda value: value is None or isinstance(value, str | PathLike), "None or a file's path"),
     "device": (lambda value: _is_among(value, "cpu"), "'cpu' (this version has no GPU back end)"),
 }
 
 
+def check_value(owner: str, name: str, value: Any, rule: Rule) -> None:
+    if not rule[0](value):
+        raise InvalidParameterError(
+            f"The {name!r} parameter of {owner} must be {rule[1]}. Got {value!r} instead."
+        )
+
+
 def check_parameters(estimator: Any) -> None:
     own: Any = next(kind for kind in type(estimator).__mro__ if kind.__module__.startswith("widemargin"))
-    defaults = own.__init__.__kwdefaults__ or {}
+    defaults, rules = own.__init__.__kwdefaults__ or {}, getattr(estimator, "_rules", RULES)
     for name, value in vars(estimator).items():
         # A default needs no test, and testing them all would take a tenth of a tiny fit.
-        if name in RULES and value is not defaults.get(name, ...) and not RULES[name][0](value):
-            raise InvalidParameterError(
-                f"The {name!r} parameter of {type(estimator).__name__} must be {RULES[name][1]}. "
-                f"Got {value!r} instead."
-            )
+        if name in rules and value is not defaults.get(name, ...):
+            check_value(type(estimator).__name__, name, value, rules[name])
     if getattr(estimator, "sigma", None) is not None:
         if not _is_among(estimator.gamma, "scale"):
             raise InvalidParameterError("Give gamma or sigma, not both: they are the same, as γ = 1/(2σ²).")

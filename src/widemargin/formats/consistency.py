@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier, is_outlier_detector
 
+from widemargin.estimators.linear import LinearMachine
 from widemargin.formats.libsvm_model import DENSITY_MARKS
 from widemargin.kernels.kernel import NAMES
 from widemargin.model.model import Model
@@ -67,6 +68,9 @@ def check_estimator(estimator: Any, model: Model) -> None:
         require(
             estimator.classes_.ndim == 1 and len(set(estimator.classes_.tolist())) == classes > 1, "classes"
         )
+    if isinstance(estimator, LinearMachine):
+        require(model.w is not None and not count and model.class_sizes is None, "w")
+    elif is_classifier(estimator):
         require(
             estimator.n_support_.shape == (classes,) and estimator.n_support_.sum() == count, "class sizes"
         )

@@ -7,7 +7,8 @@ from widemargin.model.sigmoids import Sigmoids
 from widemargin.preprocessing.columns import Preprocessing
 from widemargin.preprocessing.model import TableModel
 
-ESTIMATORS = ("SVC", "NuSVC", "SVR", "NuSVR", "QuantileSVR", "OneClassSVM", "SVCCV", "SVRCV")
+ESTIMATORS: tuple[str, ...] = ("SVC", "NuSVC", "SVR", "NuSVR", "QuantileSVR", "OneClassSVM", "SVCCV", "SVRCV")
+ESTIMATORS += ("LinearSVC", "LinearSVR")
 
 
 def is_composite(model: Any) -> bool:

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 import widemargin
 from widemargin.dual.problem import Floats, Indices
+from widemargin.estimators.linear import LinearMachine
 from widemargin.formats.fitted import sigmoids_of, unpack
 from widemargin.formats.libsvm_conversion import (
     as_expansion,
@@ -37,6 +38,8 @@ def save_libsvm(model: Any, path: PathLike) -> None:
     What the format can't hold, such as text labels or scaling, raises a `ValueError` that says so.
     """
     estimator, preprocessing = unpack(model, "LIBSVM's format")
+    if isinstance(estimator, LinearMachine):
+        raise _refusal(f"a {type(estimator).__name__}, which keeps no support vectors")
     fitted, sizes = as_expansion(
         estimator._model, getattr(estimator, "n_support_", None) if hasattr(estimator, "classes_") else None
     )

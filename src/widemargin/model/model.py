@@ -40,6 +40,12 @@ class Model:
     items: Any = None  # all the training items, if a callable kernel is to be given them as they came
     w: Any = None  # a row for each linear machine. None for a model from a file that holds only its vectors
 
+    @classmethod
+    def of_weights(cls, w: Any, biases: Floats) -> "Model":
+        """Linear machines that keep no vectors."""
+        vectors, coefficients = np.empty((0, w.shape[1])), np.empty((w.shape[0], 0))
+        return cls(Kernel("linear"), np.empty(0, np.int64), vectors, coefficients, biases, w=w)
+
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 

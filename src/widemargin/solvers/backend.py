@@ -169,6 +169,9 @@ class LinearOperator(Protocol):
     def combine(self, offsets: Indices, rows: Indices, beta: Floats) -> Floats:
         """Σ βx over each such stretch of rows."""
 
+    def gram(self, rows: Indices, factors: Floats) -> Floats:
+        """Σ factor·xxᵀ, in the upper triangle."""
+
     def to_features(self, weights: Floats) -> Matrix:
         """Vectors with an entry for every feature, and sparse if the data is."""
 
@@ -201,10 +204,13 @@ class Backend(Protocol):
     def projections(self, seed: int) -> Floats: ...
 
     def linear_centre(self) -> Floats: ...
-    def linear_operator(self, centre: Floats | None, threads: Callable[[], int]) -> LinearOperator: ...
     def kernel_operator(
         self, kernel: Kernel, centre: Floats | None, settings: Settings
     ) -> KernelOperator: ...
+    def linear_operator(
+        self, centre: Floats | None, threads: Callable[[], int], constant: float = 0.0
+    ) -> LinearOperator:
+        """A `constant` but 0 is a last feature of each row. `to_features` and its inverse omit it."""
 
     def subproblem(
         self, tiles: Tiles, problem: Problem, beta: Floats, gradient: Floats, resources: Resources

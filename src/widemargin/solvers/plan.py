@@ -6,6 +6,9 @@ These are pure functions of the problems' shape, the kernel's costs and the sett
 import math
 from typing import NamedTuple
 
+import numpy as np
+
+from widemargin.dual.problem import Indices
 from widemargin.kernels.tiles import WORTH_A_THREAD, Tiles
 from widemargin.runtime.vectors import padded
 from widemargin.solvers.settings import Settings
@@ -44,6 +47,7 @@ FAILURES_FOR_FLOAT64, FAILURES_FOR_ACTIVE_SET, MOST_FAILURES = 2, 4, 8
 
 # The linear solvers.
 LARGEST_FACTOR = 2048  # the order of a Cholesky factorisation that Ctrl-C can wait for
+STEPS_PER_ITERATION = 10  # sweeps or steps on shrunk sets, which cost about one Newton step on all the rows
 _OPENING_SWEEPS, _FEWEST_SWEEPS, _MOST_SWEEPS = 12, 100, 500
 
 
@@ -177,3 +181,20 @@ def descent_sweeps(variables: int, features: int, row_cost: float, relative_cost
         # At a small C a few sweeps get most rows right, and more cheaply than steps on all the rows do.
         return _OPENING_SWEEPS if sweeps > _OPENING_SWEEPS and relative_cost < 20 else 0
     return min(max(sweeps, _FEWEST_SWEEPS), _MOST_SWEEPS)
+
+
+def ridge_sweeps(variables: int, features: int, row_cost: float) -> float:
+    """The same for a squared loss, where Newton's method needs only about ten steps."""
+    sweeps = 0.1 * features**3 / (variables * row_cost)
+    return min(sweeps, _MOST_SWEEPS) if sweeps > _FEWEST_SWEEPS and features > MOST_EXACT_ROWS else 0
+
+
+def is_fetched_for_weights(rows: int, features: int) -> bool:
+    """Whether a problem with no equality, which has no kernel solver to turn to, leaves the cluster."""
+    return rows <= MOST_FETCHED or features > _WIDEST_REMOTE_HESSIAN
+
+
+def scattered(size: int, count: int) -> Indices:
+    """A sample of `count` places: one from each stretch, but at no fixed period."""
+    places, golden = np.arange(size), (math.sqrt(5) - 1) / 2
+    return ((places + places * golden % 1) * (count / size)).astype(np.int64)

@@ -11,6 +11,7 @@ from widemargin.dual.feasibility import made_feasible
 from widemargin.dual.problem import Floats, Indices, Status
 from widemargin.dual.witness import Unbounded
 from widemargin.formulations.formulation import SCORE_SHARE, DualBatch
+from widemargin.formulations.liblinear import Liblinear
 from widemargin.model.certificate import Certificate
 from widemargin.model.certify import Certifier, Verdict
 from widemargin.model.model import Model
@@ -30,6 +31,10 @@ _USABLE = 0.25  # a KKT violation, in margins, under which few predictions diffe
 
 def train(job: Job) -> Fit:
     """A deadline in the settings stops the solvers where they are. `time_limit.train_in_time` does better."""
+    if isinstance(job.formulation, Liblinear):
+        from widemargin.training.weights_only import WeightsTraining  # which loads the linear solvers
+
+        return WeightsTraining(job).train()
     training = _Training(job)
     try:
         training.solve()

@@ -56,8 +56,10 @@ class CpuBackend:
     def linear_centre(self) -> Floats:
         return centring.linear_centre(self.X)
 
-    def linear_operator(self, centre: Floats | None, threads: Callable[[], int]) -> CpuLinearOperator:
-        return CpuLinearOperator(self.X, centre, threads)
+    def linear_operator(
+        self, centre: Floats | None, threads: Callable[[], int], constant: float = 0.0
+    ) -> CpuLinearOperator:
+        return CpuLinearOperator(self.X, centre, threads, constant)
 
     def kernel_operator(self, kernel: Kernel, centre: Floats | None, settings: Settings) -> Gram:
         return Gram(kernel, centring.centred(self.X, centre), settings.cache_bytes, lambda: settings.threads)

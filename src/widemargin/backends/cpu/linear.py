@@ -1,6 +1,7 @@
 """The `LinearOperator` and the `SmoothedLoss` of rows in this process's memory."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -18,21 +19,27 @@ class CpuLinearOperator:
     """With `keeps_columns`, vectors have an entry for every feature, even if its column is empty here."""
 
     def __init__(
-        self, X: Matrix, centre: Floats | None, threads: Callable[[], int], keeps_columns: bool = False
+        self,
+        X: Matrix,
+        centre: Floats | None,
+        threads: Callable[[], int],
+        constant: float,
+        keeps_columns: bool = False,
     ) -> None:
         self._features, self._is_dense, self._threads = X.shape[1], is_dense(X), threads
         centre = np.zeros(X.shape[1]) if centre is None else centre
         X, self._columns = (X, slice(None)) if keeps_columns else products.narrowed(X)
-        self.local_rows = products.compressed(products.shifted_rows(X, centre[self._columns]))
-        self.width = X.shape[1]
+        stored = products.compressed(products.shifted_rows(X, centre[self._columns]))
+        self.local_rows = stored._replace(constant=constant)
+        self.width = self.local_rows.width
         self.row_cost = self.local_rows.row_cost
         self._part_size = self.local_rows.part_size
 
-    def in_parts(self, count: int, function: Callable[[slice], Any]) -> list[Any]:
+    def in_parts(self, count: int, function: Callable[[slice], Any], size: int = 0) -> list[Any]:
         """The parts don't depend on the threads, so neither does the rounding."""
-        if count <= self._part_size:
+        if count <= (size := size or self._part_size):
             return [function(slice(0, count))]
-        parts = [slice(first, first + self._part_size) for first in range(0, count, self._part_size)]
+        parts = [slice(first, first + size) for first in range(0, count, size)]
         return parallel_map(function, parts, self._threads())
 
     def take(self, rows: Indices) -> Matrix:
@@ -66,11 +73,20 @@ class CpuLinearOperator:
             totals[stretches] += part
         return totals
 
+    def gram(self, rows: Indices, factors: Floats) -> Floats:
+        from widemargin.solvers.linear.directions import weighted_gram  # which loads LAPACK
+
+        size = max(self._part_size // (1 + self.width // 16), len(rows) // 16, 4 * self.width)
+        parts = self.in_parts(
+            len(rows), lambda part: weighted_gram(self.local_rows, rows[part], factors[part]), size
+        )
+        return reduce(np.add, parts)
+
     def to_features(self, weights: Floats) -> Matrix:
         if self._is_dense:
             return weights
-        cells = np.flatnonzero(weights != 0)
-        places, starts = cells % self.width, cells.searchsorted(np.arange(len(weights) + 1) * self.width)
+        cells, width = np.flatnonzero(weights != 0), weights.shape[1]
+        places, starts = cells % width, cells.searchsorted(np.arange(len(weights) + 1) * width)
         columns = places if isinstance(self._columns, slice) else self._columns[places]
         return sparse.csr_array(
             (weights.ravel()[cells], columns, starts), shape=(len(weights), self._features)
@@ -97,7 +113,7 @@ class CpuSmoothedLoss:
         from widemargin.solvers.linear.directions import Directions  # which loads LAPACK
 
         self.operator, self.data, self.problem = operator, operator.local_rows, problem
-        self.directions = Directions(self.data, problem.rows)
+        self.directions = Directions(self.data, problem.rows, problem.has_equality)
         self.storage = self.active = smoothed.Active.empty(len(problem.rows))
         self.beta = np.zeros(len(problem.rows))  # of the variables that have been shrunk away
         self.free = self.storage.free[:0]

@@ -82,8 +82,10 @@ class DaskBackend:
     def linear_centre(self) -> Floats:
         return linear_centre(self.take(evenly_spaced(np.arange(self.shape[0]), _CENTRING_ROWS)))
 
-    def linear_operator(self, centre: Floats | None, threads: Callable[[], int]) -> RemoteLinearOperator:
-        return RemoteLinearOperator(self.pool, self.shape[1], self.is_dense, self.factors, centre)
+    def linear_operator(
+        self, centre: Floats | None, threads: Callable[[], int], constant: float = 0.0
+    ) -> RemoteLinearOperator:
+        return RemoteLinearOperator(self.pool, self.shape[1], self.is_dense, self.factors, centre, constant)
 
     def kernel_operator(self, kernel: Kernel, centre: Floats | None, settings: Settings) -> RemoteGram:
         return RemoteGram(self.pool, kernel, self.factors, centre, self.nbytes / self.shape[0])

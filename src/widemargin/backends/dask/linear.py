@@ -16,6 +16,7 @@ from widemargin.kernels.centring import centred, scaled
 from widemargin.kernels.layout import Matrix, to_dense
 from widemargin.solvers.backend import Move
 from widemargin.solvers.linear.directions import solve_over_features
+from widemargin.solvers.linear.rows import with_constant
 from widemargin.solvers.linear.smoothed import line_search_by
 
 
@@ -23,16 +24,23 @@ class RemoteLinearOperator:
     local_rows, row_cost = None, 1.0
 
     def __init__(
-        self, pool: WorkerPool, width: int, is_dense: bool, factors: Floats | None, centre: Floats | None
+        self,
+        pool: WorkerPool,
+        width: int,
+        is_dense: bool,
+        factors: Floats | None,
+        centre: Floats | None,
+        constant: float,
     ) -> None:
         self.pool = pool
-        self.width = width
+        self.width = width + (constant != 0)
         self.is_dense = is_dense
         self.factors = factors
         self.centre = centre
+        self.constant = constant
 
     def prepare(self) -> None:
-        self.pool.adopt(self, worker.adopt, self.factors, self.centre)
+        self.pool.adopt(self, worker.adopt, self.factors, self.centre, self.constant)
 
     def _ask(self, question: Callable[[Each, Each], Any], rows: Indices) -> Any:
         """`question` gets each worker's places among the rows, and those rows."""
@@ -44,7 +52,7 @@ class RemoteLinearOperator:
         return self.pool.with_retries(attempt)
 
     def take(self, rows: Indices) -> Matrix:
-        return centred(scaled(self.pool.take(rows), self.factors), self.centre)
+        return with_constant(centred(scaled(self.pool.take(rows), self.factors), self.centre), self.constant)
 
     def squared_norms(self, rows: Indices) -> Floats:
         pool = self.pool
@@ -67,6 +75,12 @@ class RemoteLinearOperator:
             return np.sum(self.pool.ask(worker.combine, stretches, own, factors), axis=0)
 
         return self._ask(question, rows[support])
+
+    def gram(self, rows: Indices, factors: Floats) -> Floats:
+        def question(places: Each, own: Each) -> Floats:
+            return np.sum(self.pool.ask(worker.gram, own, Each(factors[some] for some in places)), axis=0)
+
+        return self._ask(question, rows)
 
     def to_features(self, weights: Floats) -> Matrix:
         return weights if self.is_dense else sparse.csr_array(weights)
@@ -101,7 +115,9 @@ class RemoteSmoothedLoss:
     def newton_direction(self, gradient: Floats, penalty: float, sticky: bool) -> tuple[Floats, bool] | None:
         if not self.free:
             return None
-        solve_over_features(self.products, penalty, gradient, self.factor, self.direction)
+        solve_over_features(
+            self.products, penalty, gradient, self.factor, self.direction, self.problem.has_equality
+        )
         return self.direction, True
 
     def aim(self, direction: Floats) -> None:

@@ -12,9 +12,9 @@ from widemargin.solvers.backend import Move
 from widemargin.solvers.linear.smoothed import slope_along
 
 
-def adopt(shard: Shard, factors: Floats | None, centre: Floats | None) -> None:
+def adopt(shard: Shard, factors: Floats | None, centre: Floats | None, constant: float) -> None:
     shard.linear = CpuLinearOperator(
-        scaled(shard.X, factors), centre, lambda: shard.threads, keeps_columns=True
+        scaled(shard.X, factors), centre, lambda: shard.threads, constant, keeps_columns=True
     )
 
 
@@ -28,6 +28,10 @@ def scores(shard: Shard, offsets: Indices, rows: Indices, weights: Floats) -> Fl
 
 def combine(shard: Shard, offsets: Indices, rows: Indices, beta: Floats) -> Floats:
     return shard.linear.combine(offsets, shard.places(rows), beta)
+
+
+def gram(shard: Shard, rows: Indices, factors: Floats) -> Floats:
+    return shard.linear.gram(shard.places(rows), factors)
 
 
 def open_problem(shard: Shard, problem: Problem) -> None:

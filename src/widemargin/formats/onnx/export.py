@@ -8,6 +8,7 @@ from onnx import helper
 from sklearn.base import is_classifier, is_regressor
 
 from widemargin import __version__
+from widemargin.estimators.linear import LinearSVC
 from widemargin.formats.fitted import final_estimator, is_composite, sigmoids_of, unpack
 from widemargin.formats.onnx import columns, machines, transformers
 from widemargin.formats.onnx.graph import DOUBLE, INTEGER, ROWS, Graph
@@ -81,7 +82,8 @@ def _classify(graph: Graph, estimator: Any, scores: str) -> dict[str, Output]:
     shape: list[int | str] = [ROWS, len(model.biases)]
     if count == 2:
         shown, shape = graph("Squeeze", scores, [1]), [ROWS]
-        winners = graph("Cast", graph("GreaterOrEqual", shown, 0.0), to=INTEGER)
+        wins = "Greater" if isinstance(estimator, LinearSVC) else "GreaterOrEqual"  # as in scikit-learn
+        winners = graph("Cast", graph(wins, shown, 0.0), to=INTEGER)
     elif model.class_sizes is None:
         winners = graph("ArgMax", scores, axis=1, keepdims=0)
     else:

@@ -28,7 +28,8 @@ def scores(graph: Graph, model: Model, X: str, width: int) -> str:
     classes = 0 if model.class_sizes is None else len(model.class_sizes)
     if model.kernel.name == "linear" or not count:
         _require_room(machines * (width + 4 * classes))
-        values, weights = X, to_dense(model.linear_weights) if count else np.zeros((machines, width))
+        has_weights = count or model.w is not None
+        values, weights = X, to_dense(model.linear_weights) if has_weights else np.zeros((machines, width))
     else:
         _require_room(machines * (count + 4 * classes) + (0 if model.vectors is None else count * width))
         starts, positions, coefficients = model.weights

@@ -12,13 +12,14 @@ MOST_ITERATIONS = 500
 
 
 def conjugate_gradients(
-    data: CentredRows, rows: Indices, penalty: float, gradient: Floats, direction: Floats
+    data: CentredRows, rows: Indices, penalty: float, gradient: Floats, direction: Floats, has_bias: bool
 ) -> None:
     """Solve (I + σAᵀA)·direction = −gradient roughly. Every iterate is a direction of descent."""
     scales, search, image = np.zeros((3, len(gradient)))
     add_squares(data, rows, scales)
     scales[-1] = len(rows)
     scales = 1 / (1 + penalty * scales)
+    scales[-1] *= has_bias
     remainder = -gradient
     direction[:] = 0
     goal = REMAINDER**2 * (remainder @ (scales * remainder))

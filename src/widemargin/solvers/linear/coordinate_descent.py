@@ -7,6 +7,7 @@ sweep that becomes b.
 import numpy as np
 
 from widemargin.dual.problem import Floats, Indices, Problem, Status
+from widemargin.dual.without_equality import ridged
 from widemargin.runtime.compiling import compiled
 from widemargin.runtime.vectors import prefetch
 from widemargin.solvers.linear.problem import Iterate, LinearProblem
@@ -26,6 +27,7 @@ class CoordinateDescent:
         self.curvatures, self.violations = np.zeros((2, count))
         self.curvatures[linear.movable] = linear.data.squared_norms(linear.problem.rows[linear.movable])
         self.penalty = PENALTY * float(self.curvatures.sum()) / len(linear.movable) or 1.0
+        self.penalty *= linear.problem.has_equality
         self.curvatures += self.penalty
         self.beta = start.beta.copy() if start else np.zeros(count)
         self.weights = start.weights.copy() if start else np.zeros(linear.data.width)
@@ -60,6 +62,8 @@ class CoordinateDescent:
     def _slacks_swell(self, point: Iterate) -> bool:
         """At a large C, slacks within the tolerance can still keep the primal well above the dual."""
         problem, found = self.linear.problem, point.assessment
+        if not problem.has_equality:
+            return point.gap > self.linear.settings.tol
         errors = point.gradient - found.bias
         costs = np.where(errors > 0, problem.upper, -problem.lower)
         losses = np.where(costs < np.inf, costs, 0.0) @ np.maximum(np.abs(errors) - problem.epsilon, 0.0)
@@ -120,15 +124,14 @@ def _visit(
             for column in (target, lower, upper, beta, curvatures):
                 prefetch(column, order[k + 2])
         i = order[k]
-        old, error = beta[i], target[i] - dot(data, rows[i], weights) - bias - penalty * total
-        rising = -np.inf if old >= upper[i] else error - (epsilon if old >= 0 else -epsilon)
-        falling = -np.inf if old <= lower[i] else -error - (epsilon if old <= 0 else -epsilon)
+        old, (low, high, ridge) = beta[i], ridged(problem, i)
+        error = target[i] - dot(data, rows[i], weights) - bias - penalty * total - ridge * old
+        rising = -np.inf if old >= high else error - (epsilon if old >= 0 else -epsilon)
+        falling = -np.inf if old <= low else -error - (epsilon if old <= 0 else -epsilon)
         violations[k] = max(rising, falling)
         if violations[k] > 0:
-            step = overshoot / curvatures[i]
-            beta[i] = multiplier(
-                old + step * (error - epsilon), old + step * (error + epsilon), lower[i], upper[i]
-            )
+            step = overshoot / (curvatures[i] + ridge)
+            beta[i] = multiplier(old + step * (error - epsilon), old + step * (error + epsilon), low, high)
             add(data, rows[i], beta[i] - old, weights)
             total += beta[i] - old
     return total

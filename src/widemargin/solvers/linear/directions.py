@@ -1,18 +1,29 @@
 """Newton directions. With A the free rows extended by a 1, solve (I + σAᵀA)·direction = −gradient.
 
 The identity has no entry for the bias. The system is factorised over the features or over the free rows,
-whichever is smaller, and left to conjugate gradients where both are large.
+whichever is smaller, and left to conjugate gradients where both are large. A problem with no equality has no
+such bias, and the last entry of its direction is 0.
 """
 
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from widemargin.dual.problem import Floats, Indices
+from widemargin.kernels.layout import Matrix
 from widemargin.runtime.compiling import compiled, internal
 from widemargin.solvers.linear.conjugate import conjugate_gradients
 from widemargin.solvers.linear.lapack import LOWER, PLAIN, potrf, potrs, syrk
-from widemargin.solvers.linear.rows import CentredRows, add, combination, dot, products, squared_norms
+from widemargin.solvers.linear.rows import (
+    CentredRows,
+    add,
+    combination,
+    dot,
+    products,
+    shifted_rows,
+    squared_norms,
+)
 from widemargin.solvers.plan import LARGEST_FACTOR
 
 BLOCK_ROWS = 128  # added to the Hessian at a time, which is enough for BLAS's full speed
@@ -22,8 +33,8 @@ DAMPING = 1e-14  # of the diagonal: about its rounding error
 class Directions:
     """Keeps the products of the free rows from one step to the next, since few of those rows change."""
 
-    def __init__(self, data: CentredRows, rows: Indices) -> None:
-        self.data, self.rows = data, rows
+    def __init__(self, data: CentredRows, rows: Indices, has_bias: bool) -> None:
+        self.data, self.rows, self.has_bias = data, rows, has_bias
         self.direction = np.zeros(data.width + 1)
         self.factor = self.gram = self.block = self.kernel = np.empty((0, 0))
         self.free = self.in_gram = self.in_kernel = np.empty(0, np.int64)
@@ -54,9 +65,11 @@ class Directions:
         elif width <= LARGEST_FACTOR:
             if not len(self.factor):
                 self.factor = np.empty((width + 1, width + 1))
-            solve_over_features(self.products(free), penalty, gradient, self.factor, self.direction)
+            solve_over_features(
+                self.products(free), penalty, gradient, self.factor, self.direction, self.has_bias
+            )
         else:
-            conjugate_gradients(self.data, self.rows[free], penalty, gradient, self.direction)
+            conjugate_gradients(self.data, self.rows[free], penalty, gradient, self.direction, self.has_bias)
             return self.direction, False
         return self.direction, count == truly_free
 
@@ -85,15 +98,45 @@ class Directions:
         _solve(kernel, 1 / penalty, count, factor, sides.reshape(-1), 1.0, solved.reshape(-1))
         # Woodbury's identity, with the bias as the multiplier of a constraint on the sum.
         reached, per_bias = solved.sum(axis=1)
-        self.direction[-1] = bias = (reached - gradient[-1]) / per_bias
+        self.direction[-1] = bias = (reached - gradient[-1]) / per_bias if self.has_bias else 0.0
         self.direction[:-1] = combination(self.data, rows, solved[0] - bias * solved[1]) - gradient[:-1]
 
 
 def solve_over_features(
-    gram: Floats, penalty: float, gradient: Floats, factor: Floats, direction: Floats
+    gram: Floats, penalty: float, gradient: Floats, factor: Floats, direction: Floats, has_bias: bool
 ) -> None:
     """`gram` is AᵀA, in the upper triangle. `factor` is room for another such matrix."""
-    _solve(gram, 1 / penalty, len(gradient) - 1, factor, gradient, -1 / penalty, direction)
+    if has_bias:
+        _solve(gram, 1 / penalty, len(gradient) - 1, factor, gradient, -1 / penalty, direction)
+    else:
+        direction[:-1], direction[-1] = (
+            solve_with_ridge(gram[:-1, :-1], 1 / penalty, gradient[:-1] / -penalty),
+            0,
+        )
+
+
+def solve_with_ridge(gram: Floats, ridge: float, side: Floats) -> Floats:
+    """(gram + ridge·I)⁻¹ side, from the upper triangle."""
+    out = np.empty(len(side))
+    _solve(np.ascontiguousarray(gram), ridge, len(side), np.empty(gram.shape), side, 1.0, out)
+    return out
+
+
+def solve_least_squares(A: Matrix, ridge: float, side: Floats) -> tuple[Floats, bool]:
+    """(AᵀA + ridge·I)⁻¹ side, and whether that is exact."""
+    A, rows = sparse.csr_array(A).sorted_indices() if sparse.issparse(A) else A, np.arange(A.shape[0])
+    directions = Directions(shifted_rows(A, np.zeros(len(side))), rows, has_bias=False)
+    found = directions.find(rows, 1 / ridge, np.append(side / -ridge, 0.0), sticky=False)
+    return (side / ridge, True) if found is None else (found[0][:-1], found[1])
+
+
+def weighted_gram(data: CentredRows, rows: Indices, factors: Floats) -> Floats:
+    """Σ factor·xxᵀ, in the upper triangle."""
+    gram, block = np.zeros((data.width + 1,) * 2), np.empty((BLOCK_ROWS, data.width + 1))
+    for sign in 1.0, -1.0:
+        wanted = np.flatnonzero(sign * factors > 0)
+        _add_to_gram(data, rows, wanted, wanted[:0], sign, factors, block, gram)
+    return gram[:-1, :-1]
 
 
 @internal
@@ -102,34 +145,39 @@ def _clear(vector: Floats) -> None:
         vector[j] = 0.0
 
 
-@internal
+@compiled
 def _add_to_gram(
     data: CentredRows,
     rows: Indices,
     wanted: Indices,
     unless: Indices,
     sign: float,
+    factors: Floats,
     block: Floats,
     gram: Floats,
 ) -> None:
-    """Add sign·AᵀA for the variables in `wanted` but not in `unless`. Both lists ascend."""
+    """Add sign·AᵀA for the variables in `wanted` but not in `unless`. Both lists ascend.
+
+    Any `factors` weight the variables by their size.
+    """
     size, filled, k = len(gram), 0, 0
+    last = data.constant if data.constant else 1.0  # rows with a constant feature have no other bias
     for i in range(len(wanted)):
         while k < len(unless) and unless[k] < wanted[i]:
             k += 1
         if k == len(unless) or unless[k] != wanted[i]:
-            row = rows[wanted[i]]
+            row, weight = rows[wanted[i]], abs(factors[wanted[i]]) if len(factors) else 1.0
             if len(data.starts) and 4 * (data.starts[row + 1] - data.starts[row]) < size:
                 end = np.uint64(data.starts[row + 1])
                 for first in range(np.uint64(data.starts[row]), end):
-                    gram_row, value = gram[data.columns[first]], sign * data.values[first]
+                    gram_row, value = gram[data.columns[first]], sign * weight * data.values[first]
                     for second in range(first, end):
                         gram_row[data.columns[second]] += value * data.values[second]
-                    gram_row[size - 1] += value
-                gram[size - 1, size - 1] += sign
+                    gram_row[len(data.centre)] += value * last
+                gram[len(data.centre), len(data.centre)] += sign * weight * last * last
             else:
                 _clear(block[filled])
-                add(data, row, 1.0, block[filled])
+                add(data, row, np.sqrt(weight), block[filled])
                 block[filled, size - 1] = 1.0
                 filled += 1
         if filled == len(block) or (filled and i == len(wanted) - 1):
@@ -153,8 +201,8 @@ def _update_gram(
         for j in range(len(gram)):
             _clear(gram[j])
         old, updates = old[:0], 0
-    _add_to_gram(data, rows, new, old, 1.0, block, gram)
-    _add_to_gram(data, rows, old, new, -1.0, block, gram)
+    _add_to_gram(data, rows, new, old, 1.0, block[0, :0], block, gram)
+    _add_to_gram(data, rows, old, new, -1.0, block[0, :0], block, gram)
     return updates
 
 

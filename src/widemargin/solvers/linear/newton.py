@@ -17,12 +17,13 @@ from widemargin.dual.witness import Unbounded
 from widemargin.solvers.backend import Move
 from widemargin.solvers.linear.problem import Iterate, LinearProblem
 from widemargin.solvers.linear.witness import refute
+from widemargin.solvers.plan import scattered
 
 MOST_ROUNDS, MOST_PHASES, MOST_STEPS = 20, 100, 300  # far more than a problem that converges needs
 MOST_REFINEMENTS = 3  # rounds that fail through rounding alone
 WARM_GAP = 0.3  # a start with a larger gap is worth less than one from samples
+WARM_SMOOTHING = 0.05  # in margins: how far the loss is rounded off for a start that has no β
 HOPELESS = 1e4  # rounding in the scores, in margins, at which a hard margin is too thin to go on with
-GOLDEN = (math.sqrt(5) - 1) / 2
 
 # These only set the pace, and little depends on their exact values.
 SAMPLE_GROWTH = 6  # the first sample has as many rows for each feature
@@ -55,10 +56,13 @@ class Newton:
         self.is_exact = self.moves_w = True  # said of the last direction
         self.penalty = min(linear.cost, 0.7 / linear.row_norm)
 
-    def solve(self, start: Iterate | None) -> tuple[Iterate, Status]:
-        """Solve from `start` if it is roughly right, and otherwise from scratch."""
+    def solve(self, start: Iterate | None, weights: Floats | None = None) -> tuple[Iterate, Status]:
+        """Solve from `start` if it is roughly right, or from a guess at w alone, or from scratch."""
         try:
-            if start is None or start.gap > WARM_GAP:
+            if weights is not None:
+                self.weights[:-1], self.penalty = weights, self.linear.cost / WARM_SMOOTHING
+                self._activate(self.linear.movable)
+            elif start is None or start.gap > WARM_GAP:
                 self._start_on_samples()
             else:
                 self.weights[:] = np.append(start.weights, start.assessment.bias)
@@ -74,8 +78,7 @@ class Newton:
         movable, width = self.linear.movable, self.linear.data.width
         size = max(256, SAMPLE_GROWTH * width)
         while 2 * size < len(movable):
-            places = np.arange(size)  # one from each stretch, but at no fixed period
-            self._activate(movable[((places + places * GOLDEN % 1) * (len(movable) / size)).astype(np.int64)])
+            self._activate(movable[scattered(size, len(movable))])
             for _ in range(MOST_PHASES // 2):
                 growth = self._phase(LOOSE)
                 few_are_free = self.last.free < min(FREE_PER_FEATURE * (width + 8), 0.4 * size)
@@ -205,7 +208,7 @@ class Newton:
         if (found := self.loss.newton_direction(gradient, penalty, self.blocked)) is not None:
             (self.direction, self.is_exact), self.moves_w = found, True
         else:  # nothing ties the bias to w, and it has no curvature, so the two take turns
-            self.is_exact = self.moves_w = not self.moves_w or not gradient[-1]
+            self.is_exact = self.moves_w = not (self.moves_w and gradient[-1] and self.problem.has_equality)
             self.direction[:-1] = -gradient[:-1] * self.moves_w
             self.direction[-1] = 0.0 if self.moves_w else -gradient[-1] / penalty
         self.loss.aim(self.direction)

@@ -10,6 +10,7 @@ import numpy as np
 from widemargin.dual.conditions import Assessment, assess_batch
 from widemargin.dual.feasibility import restore_sum
 from widemargin.dual.problem import Batch, Floats, Indices, Problem, Status
+from widemargin.dual.without_equality import assess_weights
 from widemargin.solvers.backend import LinearOperator
 from widemargin.solvers.linear.products import stationarity_limit
 from widemargin.solvers.settings import Settings
@@ -45,8 +46,14 @@ class LinearProblem:
         self.data, self.problem, self.settings = data, problem, settings
         self.steps, self.on_progress = steps, on_progress
         self.tolerance = settings.tol * min(1.0, problem.scale)
-        self.movable = np.flatnonzero(problem.lower < problem.upper)
-        self._some = self.movable[:: len(self.movable) // 64 + 1]
+
+    @cached_property
+    def movable(self) -> Indices:
+        return np.flatnonzero(self.problem.lower < self.problem.upper)
+
+    @property
+    def _some(self) -> Indices:
+        return self.movable[:: len(self.movable) // 64 + 1]
 
     @cached_property
     def row_norm(self) -> float:
@@ -70,18 +77,26 @@ class LinearProblem:
             scale = self.problem.scale
             self.on_progress(math.log(scale / violation) / math.log(scale / self.tolerance))
 
+    def scores(self, weights: Floats) -> Floats:
+        return self.data.scores(np.array([0, len(self.problem.rows)]), self.problem.rows, weights[None])
+
     def combine(self, rows: Indices, beta: Floats) -> Floats:
         return self.data.combine(np.array([0, len(rows)]), rows, beta)[0]
 
     def judge(self, beta: Floats) -> Iterate:
-        """Restore Σβ = 0 in place, and compute everything else afresh, with w = Xᵀβ."""
-        restore_sum(beta, self.problem.lower, self.problem.upper, 0.0)
+        """Restore any Σβ = 0 in place, and compute everything else afresh, with w = Xᵀβ."""
+        if self.problem.has_equality:
+            restore_sum(beta, self.problem.lower, self.problem.upper, 0.0)
         combined = self.combine(self.problem.rows, beta)
         return self.with_weights(beta, combined, combined)
 
     def with_weights(self, beta: Floats, combined: Floats, weights: Floats) -> Iterate:
-        batch = Batch.of(self.problem)
-        scores = self.data.scores(batch.offsets, batch.rows, weights[None])
+        batch, scores = Batch.of(self.problem), self.scores(weights)
+        if not self.problem.has_equality:
+            errors = np.subtract(batch.target, scores, out=scores)
+            return Iterate(
+                beta, combined, weights, errors, assess_weights(self.problem, beta, errors, weights, combined)
+            )
         norm_errors = None
         if weights is not combined:
             norm_errors = np.array([[weights @ weights], [combined @ combined]]) - beta @ scores

@@ -26,10 +26,11 @@ class CentredRows(NamedTuple):
     columns: NDArray[np.uint32]
     starts: Indices  # empty for dense data
     centre: Floats  # sparse values have it subtracted already
+    constant: float = 0.0  # unless 0, the value of one more feature, which isn't stored
 
     @property
     def width(self) -> int:
-        return len(self.centre)
+        return len(self.centre) + (self.constant != 0)
 
     @property
     def row_cost(self) -> float:
@@ -45,12 +46,26 @@ class CentredRows(NamedTuple):
 
     def take(self, rows: Indices) -> Any:
         if not len(self.starts):
-            return self.values.reshape(-1, self.width)[rows] - self.centre
+            return with_constant(self.values.reshape(-1, len(self.centre))[rows] - self.centre, self.constant)
         counts = self.starts[rows + 1] - self.starts[rows]
         ends = np.cumsum(counts)
-        places = np.arange(ends[-1]) + np.repeat(self.starts[rows + 1] - ends, counts)
+        places = np.arange(counts.sum()) + np.repeat(self.starts[rows + 1] - ends, counts)
         parts = self.values[places], self.columns[places], np.append(0, ends)
-        return sparse.csr_array(parts, shape=(len(rows), self.width))
+        return with_constant(sparse.csr_array(parts, shape=(len(rows), len(self.centre))), self.constant)
+
+
+def with_constant(X: Any, constant: float) -> Any:
+    """X with a last column of this value, unless it is 0."""
+    if not constant:
+        return X
+    column = np.full((X.shape[0], 1), constant)
+    return (
+        sparse.hstack([X, sparse.csr_array(column)], "csr") if sparse.issparse(X) else np.hstack([X, column])
+    )
+
+
+def with_rows_scaled(X: Any, factors: Floats) -> Any:
+    return sparse.diags_array(factors) @ X if sparse.issparse(X) else X * factors[:, None]
 
 
 def narrowed(X: Any) -> tuple[Any, Indices | slice]:
@@ -97,7 +112,7 @@ def combination(data: CentredRows, rows: Indices, factors: Floats) -> Floats:
 
 
 def _frozen(*parts: Any) -> CentredRows:
-    return CentredRows(*(frozen(np.ascontiguousarray(part)) for part in parts))
+    return CentredRows._make([*(frozen(np.ascontiguousarray(part)) for part in parts), 0.0])
 
 
 @compiled
@@ -118,7 +133,8 @@ def _compress(dense: CentredRows, values: Floats, columns: NDArray[np.uint32], s
 
 @inlined
 def dot(data: CentredRows, row: int, vector: Floats) -> float:
-    values, columns, starts, centre = data
+    values, columns, starts, centre, constant = data
+    last = constant * vector[len(centre)] if constant else 0.0
     if not len(starts):
         width, whole = len(centre), len(centre) & -SHORT
         total = load_short(centre, 0, 0)
@@ -129,9 +145,9 @@ def dot(data: CentredRows, row: int, vector: Floats) -> float:
             left = width - whole
             entries = load_short(values, row * width + whole, left) - load_short(centre, whole, left)
             total = multiply_add(entries, load_short(vector, whole, left), total)
-        return sum_of_lanes(total)
+        return sum_of_lanes(total) + last
     k, end, one = np.uint64(starts[row]), np.uint64(starts[row + 1]), np.uint64(1)
-    even = odd = 0.0
+    even, odd = 0.0, last
     while k + one < end:
         even += values[k] * vector[columns[k]]
         odd += values[k + one] * vector[columns[k + one]]
@@ -143,7 +159,9 @@ def dot(data: CentredRows, row: int, vector: Floats) -> float:
 
 @inlined
 def add(data: CentredRows, row: int, factor: float, vector: Floats) -> None:
-    values, columns, starts, centre = data
+    values, columns, starts, centre, constant = data
+    if constant:
+        vector[len(centre)] += factor * constant
     if len(starts):
         for k in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             vector[columns[k]] += factor * values[k]
@@ -173,7 +191,7 @@ def fetch(data: CentredRows, row: int) -> None:
 def squared_norms(data: CentredRows, rows: Indices, out: Floats) -> None:
     width = len(data.centre)
     for i in range(len(rows)):
-        total = 0.0
+        total = data.constant**2
         if len(data.starts):
             for k in range(np.uint64(data.starts[rows[i]]), np.uint64(data.starts[rows[i] + 1])):
                 total += data.values[k] ** 2
@@ -188,6 +206,8 @@ def squared_norms(data: CentredRows, rows: Indices, out: Floats) -> None:
 def add_squares(data: CentredRows, rows: Indices, out: Floats) -> None:
     """Add the squares of these rows' entries to `out`, column by column."""
     width = len(data.centre)
+    if data.constant:
+        out[width] += len(rows) * data.constant**2
     for i in range(len(rows)):
         if len(data.starts):
             for k in range(data.starts[rows[i]], data.starts[rows[i] + 1]):

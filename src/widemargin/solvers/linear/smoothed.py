@@ -134,17 +134,24 @@ def slope_along(active: Active, shift: float) -> tuple[float, float]:
     return slope, curvature
 
 
+@compiled(reorder=True)
+def _products(direction: Floats, weights: Floats, gradient: Floats) -> tuple[float, float, float]:
+    """The slope, and the squared norms of the direction and of w without their biases."""
+    slope, norm, size = gradient[-1] * direction[-1], 0.0, 0.0
+    for j in range(len(direction) - 1):
+        slope += gradient[j] * direction[j]
+        norm += direction[j] * direction[j]
+        size += weights[j] * weights[j]
+    return slope, norm, size
+
+
 def line_search_by(shares: Callable[[Any, float], tuple[float, float]]) -> Callable[..., tuple[float, float]]:
     """A line search that gets `slope_along` from `shares`, which may be compiled or may ask a cluster."""
 
     def search(
         rows: Any, direction: Floats, penalty: float, weights: Floats, gradient: Floats
     ) -> tuple[float, float]:
-        initial, norm, size = gradient[-1] * direction[-1], 0.0, 0.0
-        for j in range(len(direction) - 1):
-            initial += gradient[j] * direction[j]
-            norm += direction[j] * direction[j]
-            size += weights[j] * weights[j]
+        initial, norm, size = _products(direction, weights, gradient)
         if not initial < 0:
             return 0.0, 0.0
 
@@ -170,6 +177,14 @@ def line_search_by(shares: Callable[[Any, float], tuple[float, float]]) -> Calla
         return (short if long < np.inf else 0.0), initial
 
     return search
+
+
+def step_length(
+    along: Callable[[float], tuple[float, float]], direction: Floats, weights: Floats, gradient: Floats
+) -> float:
+    """The same search for ½‖w‖² plus any loss. `along` gives its slope's rise and its curvature."""
+    direction, weights, gradient = (np.append(vector, 0.0) for vector in (direction, weights, gradient))
+    return line_search_by(lambda _, length: along(length))(None, direction, 1.0, weights, gradient)[0]
 
 
 _line_search = internal(line_search_by(slope_along), reorder=True)

@@ -26,16 +26,16 @@ def solve_linear(
     span = batch.span(index)
     linear = LinearProblem(data, batch.problem(index), settings, int(solution.steps[index]), on_progress)
     with np.errstate(over="ignore", invalid="ignore"):  # a cost that overflows ends as a stall
-        point, status, methods = _solve(linear, solution.beta[span].copy())
+        point, status, methods = solve_from(linear, solution.beta[span].copy())
     solution.beta[span], solution.gradient[span] = point.beta, point.gradient
     solution.status[index], solution.steps[index], solution.errors[span] = status, linear.steps, 0.0
     solution.weights[index], solution.has_gradient[index] = data.to_features(point.weights[None]), True
     solution.methods[index] |= methods
 
 
-def _solve(linear: LinearProblem, start: Floats) -> tuple[Iterate, Status, int]:
+def solve_from(linear: LinearProblem, start: Floats) -> tuple[Iterate, Status, int]:
     best, problem, data, methods = None, linear.problem, linear.data, 0
-    if start.any() or not (problem.upper.any() and problem.lower.any()):
+    if start.any() or (problem.has_equality and not (problem.upper.any() and problem.lower.any())):
         point = linear.judge(start)
         if linear.is_solved(point):
             return point, Status.OPTIMAL, methods

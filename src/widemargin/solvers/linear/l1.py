@@ -1,0 +1,169 @@
+"""The L1 penalty with a squared loss, by proximal Newton steps (Yuan, Ho and Lin, 2012).
+
+Each step minimises a quadratic model of the loss plus ‖w‖₁, over a working set of features. Coordinate
+descent finds which weights aren't 0. It crawls on correlated features, so a linear solve finds their values.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg
+
+from widemargin.dual.problem import Floats, Indices, Status
+from widemargin.dual.without_equality import assess_l1_weights, l1_violations
+from widemargin.kernels.centring import scaled
+from widemargin.kernels.layout import Matrix, is_dense
+from widemargin.runtime.compiling import compiled
+from widemargin.solvers import plan
+from widemargin.solvers.linear.directions import solve_least_squares
+from widemargin.solvers.linear.problem import LinearProblem
+from widemargin.solvers.linear.rows import (
+    CentredRows,
+    add,
+    dot,
+    shifted_rows,
+    squared_norms,
+    with_rows_scaled,
+)
+from widemargin.solvers.linear.squared import SquaredLoss
+
+WIDEST_HESSIAN = 512  # features. Beyond, the columns of the working set are cheaper than the whole Hessian
+FEWEST_FRESH = 200  # violators that may join the working set, which otherwise at most doubles
+REDUCTION = 0.1  # of the violation, in one model. It changes too much with the step to be worth more
+MOST_ROUNDS, SWEEPS = 12, 20  # for one model: rounds of this many sweeps and one linear solve
+MOST_IDLE_STEPS = 5  # that gain no more than rounding
+DAMPING = 1e-10  # of the Hessian's diagonal. One-hot features make it singular
+
+
+def solve_l1(
+    linear: LinearProblem, start: Floats | None, transposed: Callable[[], Matrix]
+) -> tuple[SquaredLoss, Status]:
+    """`transposed` gives the problem's rows as features × rows."""
+    loss, tol = (
+        SquaredLoss(linear, np.zeros(linear.data.width) if start is None else start),
+        linear.settings.tol,
+    )
+    idle = 0
+    while idle < MOST_IDLE_STEPS:
+        weights, combined = loss.weights, loss.combined
+        violations = l1_violations(weights, combined)
+        if (violation := violations.max()) <= tol:
+            found = assess_l1_weights(linear.problem, loss.beta, loss.errors, weights, combined)
+            if found.primal - found.dual <= tol * found.primal / 2:
+                return loss, Status.OPTIMAL
+        if reason := linear.stop_reason():
+            return loss, reason
+        linear.steps += plan.STEPS_PER_ITERATION
+        linear.report(violation)
+        features, direction = _working_set(weights, violations), np.zeros(len(weights))
+        if len(weights) <= WIDEST_HESSIAN:
+            columns, root = None, _cholesky(loss.hessian()[np.ix_(features, features)])
+        else:
+            columns = transposed()[features]
+            root = _with_slack(columns, np.sqrt(loss.curvatures()) * (loss.beta != 0))
+        model = _Model(root, weights[features], combined[features])
+        direction[features] = step = model.minimise(linear) - weights[features]
+        change = linear.scores(direction) if columns is None else step @ columns
+        gain, length = -model.linear_change(model.weights), 1.0
+        while length > 1e-12 and not loss.along(change, length)[2] <= 0.9 * length * gain:  # Armijo's rule
+            length /= 2
+        loss.move(direction, change, length)
+        idle += not length * gain > 1e-15 * loss.value
+    return loss, Status.STALLED
+
+
+def _working_set(weights: Floats, violations: Floats) -> Indices:
+    support, fresh = np.flatnonzero(weights != 0), np.flatnonzero((violations > 0) & (weights == 0))
+    if len(fresh) > (most := max(FEWEST_FRESH, len(support))):
+        fresh = fresh[violations[fresh].argpartition(-most)[-most:]]
+    return np.union1d(support, fresh)
+
+
+def _cholesky(hessian: Floats) -> Floats:
+    """The lower factor, from the upper triangle. Rounding in the updates may call for more damping."""
+    diagonal, damping = np.abs(hessian.diagonal()) + 1e-100, DAMPING
+    while True:
+        np.fill_diagonal(hessian, diagonal * (1 + damping))
+        factor, failure = linalg.lapack.dpotrf(hessian)
+        if not failure or damping > 1e10:
+            return factor.T
+        damping *= 100
+
+
+def _with_slack(columns: Matrix, factors: Floats) -> Matrix:
+    root = scaled(columns, factors)
+    if not is_dense(root):
+        root = root.copy()  # it shares its indices
+        root.eliminate_zeros()
+    return root
+
+
+class _Model:
+    """‖z‖₁ − combinedᵀ(z − w) + ½‖rootᵀ(z − w)‖², as a function of z. `root` has a row for each feature."""
+
+    def __init__(self, root: Matrix, start: Floats, combined: Floats) -> None:
+        self.root, self.start, self.combined, self.weights = root, start, combined, start.copy()
+        self.rows, self.image = shifted_rows(root, np.zeros(root.shape[1])), np.zeros(root.shape[1])
+        self.curvatures = np.empty(len(start))
+        squared_norms(self.rows, np.arange(len(start)), self.curvatures)
+        self.curvatures += 1e-100  # a feature may have no row with slack
+
+    def minimise(self, linear: LinearProblem) -> Floats:
+        """Violations are measured against each feature's length, so that large features don't hide others."""
+        lengths = np.sqrt(self.curvatures)
+        goal = REDUCTION * (l1_violations(self.start, self.combined) / lengths)[lengths > 1e-40].max(
+            initial=0
+        )
+        for _ in range(MOST_ROUNDS):
+            if _descend(self.rows, self.curvatures, self.combined, self.weights, self.image, goal):
+                break
+            if linear.settings.stop_reason():
+                break
+            self._solve_on_support()
+        return self.weights
+
+    def linear_change(self, weights: Floats) -> float:
+        return float((np.abs(weights) - np.abs(self.start) - self.combined * (weights - self.start)).sum())
+
+    def _solve_on_support(self) -> None:
+        """Go towards the minimum for the present signs. A weight that would cross 0 stays there."""
+        if not len(support := np.flatnonzero(self.weights)):
+            return
+        root, old, scales = self.root[support], self.weights[support], self.curvatures[support] ** -0.5
+        descent = self.combined[support] - root @ self.image - np.sign(old)
+        step = scales * solve_least_squares(with_rows_scaled(root, scales).T, DAMPING, scales * descent)[0]
+        crossings = np.where(old * step < 0, -old / step, np.inf)
+        first = min(1.0, crossings.min())
+        for length in (*(length for length in (1.0, 0.3, 0.1, 0.01) if length > first), first):
+            move = np.where(crossings <= length, -old, length * step)
+            image = move @ root
+            if image @ image / 2 < descent @ move:
+                self.weights[support] += move
+                self.image += image
+                return
+
+
+@compiled
+def _descend(
+    root: CentredRows, curvatures: Floats, combined: Floats, weights: Floats, image: Floats, goal: float
+) -> bool:
+    """Sweeps of coordinate descent. `image` is rootᵀ(z − w). Returns whether the goal was reached."""
+    count, state = len(weights), np.uint64(0)
+    for _sweep in range(SWEEPS):
+        worst = 0.0
+        # A fixed order can be far slower on correlated features. A coprime stride visits each once.
+        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        stride = 1 + np.int64(state >> np.uint64(33)) % count
+        while np.gcd(stride, count) > 1:
+            stride += 1
+        for k in range(count):
+            j = k * stride % count
+            old = weights[j]
+            pull = combined[j] - dot(root, j, image) + curvatures[j] * old
+            new = np.sign(pull) * max(abs(pull) - 1, 0.0) / curvatures[j]
+            if new != old:
+                worst, weights[j] = max(worst, abs(new - old) * np.sqrt(curvatures[j])), new
+                add(root, j, new - old, image)
+        if worst <= goal:
+            return True
+    return False
