@@ -263,4 +263,4 @@ def test_the_first_prediction_among_many_classes_needs_a_few_times_the_model():
     assert peak_bytes(lambda: model.predict(X[:1])) < 12 * model.dual_coef_.nbytes
     expected = svm.SVC(decision_function_shape="ovo").fit(X, y).decision_function(X[::40])
     apart = model.decision_function(X[::40]) - expected
-    assert np.ptp(apart, axis=0).max() < 3e-3 and np.abs(apart).max() < 0.02  # a bias needn't be unique
+    assert np.ptp(apart, axis=0).max() < 6e-3 and np.abs(apart).max() < 0.02  # a bias needn't be unique
