@@ -15,7 +15,7 @@ from benchmarks.linear import PEERS, SETS, Problem, Weights, clock, in_child, mu
 
 TITLE = "LinearSVC and LinearSVR"
 
-PATIENCE = 0.5
+PATIENCE = 0.3
 
 
 def _objective(problem: Problem, penalty: str, weights: Weights) -> float:

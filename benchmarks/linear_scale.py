@@ -51,23 +51,25 @@ def _memory(field: str) -> int:
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
 
 
-def _status(problem: Problem) -> str:
-    from widemargin import NotSeparableError
+def _status(problem: Problem, keeps_only_w: bool) -> str:
+    from widemargin import LinearSVC, NotSeparableError
 
+    if keeps_only_w:
+        return LinearSVC(C=problem.C).fit(problem.X, problem.y).certificate_.status
     try:
         return fit(problem).certificate_.status
     except NotSeparableError as error:
         return f"witness of {len(error.rows)} rows"
 
 
-def _run(make: Callable[[], Problem]) -> Record:
+def _run(make: Callable[[], Problem], keeps_only_w: bool) -> Record:
     problem = make()
     X = problem.X
-    _status(Problem(X[:5000], problem.y[:5000], problem.C))
+    _status(Problem(X[:5000], problem.y[:5000], problem.C), keeps_only_w)
     size = X.data.nbytes + X.indices.nbytes + X.indptr.nbytes if sparse.issparse(X) else X.nbytes
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak of making the data
     before = _memory("VmRSS")
-    seconds, status = clock(partial(_status, problem), 1.5)
+    seconds, status = clock(partial(_status, problem, keeps_only_w), 1.5)
     return {"seconds": seconds, "status": status, "memory": 1 + (_memory("VmHWM") - before) / size}
 
 
@@ -82,6 +84,7 @@ def _cases(folder: Path) -> dict[str, tuple[Callable[[], Problem], str]]:
     return (real if (folder / "covtype50k.npz").exists() else {}) | {
         soft: (partial(_tall, MILLION), ""),
         "10 million × 50": (partial(_tall, 10 * MILLION), soft),
+        "10 million × 50, LinearSVC": (partial(_tall, 10 * MILLION), soft),
         "1 million × 50, hard margin, separable": (partial(_tall, MILLION, 0.0, np.inf), soft),
         "1 million × 50, hard margin, barely not": (partial(_tall, MILLION, 0.001, np.inf), soft),
         "1 million × 50, hard margin, overlapping": (partial(_tall, MILLION, 0.5, np.inf), soft),
@@ -93,7 +96,7 @@ def _cases(folder: Path) -> dict[str, tuple[Callable[[], Problem], str]]:
 def measure(bench: Bench) -> None:
     for name, (make, against) in _cases(bench.folder).items():
         if bench.wants(name):
-            bench.record(name, in_child(partial(_run, make)) | {"against": against})
+            bench.record(name, in_child(partial(_run, make, "LinearSVC" in name)) | {"against": against})
 
 
 def render(cases: Cases, results: Results) -> str:

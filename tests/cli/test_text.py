@@ -50,3 +50,19 @@ def test_text_beside_other_columns(posts, target, kernel):
     assert [column["use"] for column in summary["columns"]] == ["text", "numbers", "left out"]
     assert summary["parameters"]["kernel"] == kernel and summary["held_out"]["accuracy"] > 0.85
     assert results(f"train posts.csv -t {target} --text name --no-tune")["columns"][2]["use"] == "text"
+
+
+def test_machines_that_keep_only_w(posts):
+    summary = results(
+        "train posts.csv -t label --machine linear-svc --holdout 0.3 -o model.wm --report page.html"
+    )
+    assert (summary["machine"], summary["support_vectors"]) == ("LinearSVC", 0)
+    assert set(summary["strongest_words"]["food"][:2]) == set(TOPICS["food"])
+    assert results("evaluate model.wm posts.csv")["accuracy"] == 1
+    assert "means nothing" in run("train posts.csv -t label --machine linear-svc --gamma 1", 1).stderr
+    x = np.linspace(0, 1, 5000)
+    pd.DataFrame({"x": x, "y": 30 * x + np.sin(999 * x)}).to_csv("line.csv", index=False)
+    assert (
+        results("train line.csv -t y --machine linear-svr --epsilon 0.5 -o line.wm")["held_out"]["r2"] > 0.99
+    )
+    assert Path("line.wm").stat().st_size < 10_000

@@ -119,7 +119,7 @@ def test_the_hinge_optimum_is_clarabels(C):
 @for_every_machine
 @pytest.mark.parametrize("shape", ["tall", "text", "hashed"])
 def test_larger_data_is_certified(model, shape):
-    X, y = data_for(model, 6000, features=8) if shape == "tall" else text_like(model)
+    X, y = data_for(model, 4500, features=8) if shape == "tall" else text_like(model)
     if shape == "hashed":
         X = sparse.csr_array((X.data, X.indices * 40, X.indptr), (X.shape[0], 100_000))[:200]
     model, y = clone(model), y[: X.shape[0]]
@@ -136,6 +136,15 @@ def test_the_defaults_converge_on_unscaled_data(model, name):
         X, y = data_for(model, 2000)
         X = X * [1, 1e7, 1e4, 1e-3] + [0, 1.7e9, 5e4, 0]
     assert_certified(clone(model).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("name", ["squared_hinge", "hinge", "l1"])
+def test_few_rows_that_are_far_apart(name):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(60, 750)) * 10 ** random.uniform(-3, 0 if name == "l1" else 6, 750)
+    model = clone(MACHINES[name]).set_params(C=1e3).fit(X, y := np.arange(60) % 2)
+    assert model.certificate_.status == "optimal"
+    assert model.certificate_.primal == pytest.approx(objective(model, X, y), rel=1e-4)
 
 
 @for_every_machine

@@ -56,6 +56,12 @@ def test_equal_rows_with_other_targets_keep_their_own_coefficients():
     assert_optimal(model, X[order], y[order])
 
 
+def test_rows_that_were_rescaled_in_place_are_found_by_number():
+    X, y = problem_for(SVC, 1200)
+    model = SVC(warm_start=True).fit(X, y)
+    assert 0.7 * model.n_iter_ > model.fit(1.01 * X + 0.01, y).n_iter_
+
+
 def test_removed_rows_leave_no_trace():
     X, y = problem_for(SVC, 300)
     model = SVC(warm_start=True).fit(X, y)

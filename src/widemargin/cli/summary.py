@@ -63,7 +63,7 @@ def summarise(data: "Dataset", recipe: "Recipe", trained: "TrainingResult") -> d
         "machine": type(estimator).__name__,
         "parameters": parameters,
         "search_rows": trained.fit.choice.rows,
-        "support_vectors": len(estimator.support_),
+        "support_vectors": len(getattr(estimator, "support_", ())),
         "held_out": held_out and held_out.scores,
         "importance": held_out and importance_record(held_out),
         "strongest_words": strongest_words(model, trained.fit.X, trained.fit.y),
@@ -189,7 +189,9 @@ def model_facts(summary: dict[str, Any]) -> dict[str, str]:
     }
     return facts | {
         "features": f"{summary['features']:,}",
-        "support vectors": f"{summary['support_vectors']:,}",
+        "support vectors": "none kept"
+        if "kernel" not in summary["parameters"]
+        else f"{summary['support_vectors']:,}",
     }
 
 

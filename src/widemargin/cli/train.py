@@ -16,7 +16,7 @@ from widemargin.runtime.atomic import atomic_path
 
 COLUMNS, MACHINE, TUNING, SOLVER = "Columns", "The machine", "Tuning and scoring", "The solver"
 TaskName = StrEnum("TaskName", ["classification", "regression"])
-Machine = StrEnum("Machine", ["svc", "svr", "nu-svc", "nu-svr", "one-class"])
+Machine = StrEnum("Machine", ["svc", "svr", "nu-svc", "nu-svr", "linear-svc", "linear-svr", "one-class"])
 Kernel = StrEnum("Kernel", ["rbf", "linear", "poly", "sigmoid", "laplacian"])
 Reduction = StrEnum("Reduction", ["sum", "mean"])
 MultiClass = StrEnum("MultiClass", ["ovo", "ovr"])
@@ -56,7 +56,9 @@ def train(
     scale: Annotated[
         bool, flag(help="Standardise the numbers and a regressor's target.", panel=COLUMNS)
     ] = True,
-    machine: Annotated[Machine | None, _choice("svc or svr by default; nu-svc, nu-svr, one-class.")] = None,
+    machine: Annotated[
+        Machine | None, _choice("svc or svr by default; each with nu- or linear-; one-class.")
+    ] = None,
     kernel: Annotated[
         Kernel | None, _choice("rbf by default, or linear for text; also poly, sigmoid, laplacian.")
     ] = None,
@@ -147,7 +149,7 @@ def train(
             )
         if hard_margin and cost:
             raise ValueError("--hard-margin means -C inf; give one of them")
-        implied = machine and _TASKS[machine.removeprefix("nu-")]
+        implied = machine and _TASKS[machine.removeprefix("nu-").removeprefix("linear-")]
         if task and implied and task != implied:
             raise ValueError(f"--machine {machine} is for {implied}, not {task}")
         texts = {
@@ -232,6 +234,7 @@ def train(
             seed,
             fit_rows,
             bool(report),
+            keeps_only_w=bool(machine and machine.startswith("linear-")),
         )
         recipe.check(dataset.task)
         if not as_json:

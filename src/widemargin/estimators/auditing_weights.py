@@ -13,6 +13,7 @@ from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import to_dense
 from widemargin.model.audit.report import Audit
 from widemargin.model.audit.weights_only import Features, Objective, examine_joint, examine_weights
+from widemargin.runtime.threads import single_threaded_blas
 from widemargin.solvers.settings import Settings
 from widemargin.training.job import Job
 from widemargin.training.weights_only import WeightsTraining
@@ -29,7 +30,8 @@ def audit_weights(model: Any, X: Any, y: Any, targets: Any, weights: Floats) -> 
     if classes:
         targets = np.maximum(targets, 0)
         factors = inputs.class_weights(model.class_weight, model.classes_, np.bincount(targets, weights), y)
-    betas = _multipliers(model, X, targets, weights, factors)
+    with single_threaded_blas():
+        betas = _multipliers(model, X, targets, weights, factors)
     own_costs = costs if factors is None else costs * factors[targets]
     if getattr(model, "multi_class", "") == "crammer_singer":
         if classes == 2:

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 
 from widemargin.estimators import inputs
 from widemargin.estimators.base import KernelMachine
+from widemargin.estimators.linear import LinearMachine
 from widemargin.estimators.wrappers import unwrapped
 from widemargin.model.compression.reducing import error_bound, reduced
 from widemargin.model.model import Model
@@ -48,6 +49,8 @@ def compress(model: Any, X: Any, n_vectors: int | None = None, max_error: float 
     machine, X, _ = unwrapped(result, X)
     if not isinstance(machine, KernelMachine):
         raise TypeError(f"compress needs one of widemargin's kernel machines, not {type(machine)}.")
+    if isinstance(machine, LinearMachine):
+        raise TypeError(f"A {type(machine).__name__} keeps no vectors, so there is nothing to compress.")
     whole, n_jobs = machine._fitted_model(), machine.n_jobs
     if whole.kernel.is_supplied:
         raise ValueError(f"compress needs a built-in kernel, but this model's is {whole.kernel.name}.")

@@ -47,7 +47,9 @@ def boundary(
     if subject.classifies and len(names) == 2:
         roles = subject.roles(X, y, sample_weight)
     else:
-        roles = np.where(np.isin(np.arange(len(own)), subject.machine.support_), "support_vector", "")
+        roles = np.where(
+            np.isin(np.arange(len(own)), getattr(subject.machine, "support_", ())), "support_vector", ""
+        )
 
     ax = style.axes(ax)
     mesh, units = _frame(ax, points)

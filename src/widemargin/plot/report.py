@@ -142,7 +142,7 @@ def _certificate(machine: Any) -> str:
         "duality gap: their difference": certificate.gap,
         "KKT violation: the worst miss of a condition": certificate.kkt_violation,
         "tolerance": machine.tol,
-        "support vectors": len(machine.support_),
+        "support vectors": len(machine.support_) if hasattr(machine, "support_") else "none kept",
     }
     kind = "proved" if certificate.status == "optimal" else "unproved"
     note = (

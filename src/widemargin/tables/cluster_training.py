@@ -81,7 +81,8 @@ class ClusterJob:
             preprocessing = replace(
                 preprocessing, target=fit_target(self.outcomes, places, False, recipe.scoring or "")
             )
-            estimator.set_params(probability=probability, random_state=recipe.seed)
+            if not recipe.keeps_only_w:
+                estimator.set_params(probability=probability, random_state=recipe.seed)
         X, y = (
             self.parts.features(self.rows[places], preprocessing),
             targets(self.outcomes, places, preprocessing.target),

@@ -47,10 +47,11 @@ class Recipe:
     seed: int = 0
     fit_rows: int | None = None  # the most rows in a fit; None chooses by the work
     calibration_curve: bool = False  # whether the held-out rows need probabilities, if the model has any
+    keeps_only_w: bool = False  # LinearSVC or LinearSVR
 
     @property
     def kernel(self) -> str:
-        return self.parameters.get("kernel", "rbf")
+        return self.parameters.get("kernel", "linear" if self.keeps_only_w else "rbf")
 
     @property
     def hard(self) -> bool:
@@ -67,7 +68,7 @@ class Recipe:
         return bool(is_drawn or NEEDS_PROBABILITIES.search(self.scoring or ""))
 
     def estimator_class(self, task: Task) -> Any:
-        return getattr(widemargin, _ESTIMATORS[task, self.by_nu])
+        return getattr(widemargin, "Linear" * self.keeps_only_w + _ESTIMATORS[task, self.by_nu])
 
     def estimator(
         self, task: Task, preprocessing: Preprocessing, chosen: Mapping[str, Any], probability: bool
@@ -75,7 +76,7 @@ class Recipe:
         parameters = {**({"nu": OUTLIER_SHARE} if task is Task.NOVELTY else {}), **chosen}
         if len(self.grids.get("epsilon", ())) == 1:  # each fit has its own scale for the target
             parameters["epsilon"] = self.scaled_grids(preprocessing)["epsilon"][0]
-        if task is Task.CLASSIFICATION:
+        if task is Task.CLASSIFICATION and not self.keeps_only_w:
             parameters |= {"probability": probability, "random_state": self.seed if probability else None}
         return self.estimator_class(task)(**parameters)
 
@@ -95,7 +96,7 @@ class Recipe:
             [isinstance(each, TextColumn) for each in preprocessing.columns],
             preprocessing.target,
         )
-        has_kernel = {"kernel", "gamma", "sigma"} & {*self.parameters, *self.grids}
+        has_kernel = self.keeps_only_w or {"kernel", "gamma", "sigma"} & {*self.parameters, *self.grids}
         if not any(is_text) or has_kernel or target is None:  # a linear one-class model finds no outliers
             return [self]
         # On text, one class against the rest is both quicker and more accurate than pairs.
@@ -110,10 +111,15 @@ class Recipe:
 
     def check(self, task: Task) -> None:
         """Refuse a flag that would do nothing."""
-        machine = f"{self.estimator_class(task).__name__} with the {self.kernel} kernel"
+        machine = self.estimator_class(task).__name__
+        machine += "" if self.keeps_only_w else f" with the {self.kernel} kernel"
         for name in sorted({*self.parameters, *self.grids} - self.accepted(task)):
             flag = "-C" if name == "C" else f"--{name.replace('_', '-')}"
             raise ValueError(f"{flag} means nothing to {machine}, the machine for this {task}")
+        if self.keeps_only_w and NEEDS_PROBABILITIES.search(self.scoring or ""):
+            raise ValueError(
+                f"--scoring {self.scoring} needs probabilities; use --machine svc --kernel linear"
+            )
         if {"gamma", "sigma"} <= {*self.grids}:
             raise ValueError("--gamma and --sigma set the same thing; give one")
         if not self.searchable(task) and any(len(values) > 1 for values in self.grids.values()):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import FitFailedWarning
+from sklearn.model_selection import GridSearchCV
 
 from widemargin.preprocessing.cells import Codes
 from widemargin.preprocessing.columns import Preprocessing
@@ -22,6 +23,7 @@ from widemargin.tuning.results import fold_scores, is_clearly_better, preferred_
 
 MOST_ROWS_FOR_A_FULL_GRID = 1500  # with so few, it is cheap, and the scores are too rough to climb
 SEARCH_TOL = 0.01  # on scaled data it moves a score in the fourth digit, and saves much of a large C's time
+LINEAR_COSTS = [0.001, 0.01, 0.1, 1.0, 10.0]  # on scaled features, scores change little outside this range
 _SEARCHES = {"SVC": "SVCCV", "SVR": "SVRCV", "NuSVC": "NuSVCSearch", "NuSVR": "NuSVRSearch"}
 _FINAL_ONLY = ("probability", "device")
 _NEEDS_OWN_UNITS = re.compile("percentage|log_error|deviance")
@@ -76,8 +78,14 @@ def _search(
         parameters |= {"probability": True, "random_state": recipe.seed}
     if not recipe.tune:
         grids = grids | {name: [getattr(plain(), name)] for name in unset}
-    plural = {f"{name}s": grid for name, grid in grids.items()}
-    search = getattr(estimators, _SEARCHES[plain.__name__])(**plural, **parameters, **options)
+    if recipe.keeps_only_w:  # its folds have no kernel to share
+        grids = {"C": LINEAR_COSTS} | grids
+        search = GridSearchCV(
+            plain(**parameters), grids, refit=False, error_score="raise", **options | {"verbose": 0}
+        )
+    else:
+        plural = {f"{name}s": grid for name, grid in grids.items()}
+        search = getattr(estimators, _SEARCHES[plain.__name__])(**plural, **parameters, **options)
     if is_large and recipe.kernel != "linear":
         search._grid_type = FrugalGrid
     with warnings.catch_warnings():

@@ -60,17 +60,31 @@ class WarmStart:
 
 
 def _identities(job: Job, model: Model) -> tuple[Any, Any]:
-    """Of the unique rows and of the earlier vectors: digests, or row numbers where rows aren't features."""
-    if job.kernel.is_supplied or model.kernel.is_supplied:
-        return job.rows.rows, model.support
+    """Of the unique rows and of the earlier vectors: digests, or row numbers where values can't tell."""
+    if job.kernel.is_supplied or model.kernel.is_supplied or _are_rescaled(job, model):
+        return np.arange(len(job.rows.rows)), np.append(job.rows.owners, -1)[
+            np.minimum(model.support, len(job.rows.owners))
+        ]
     # The first digest is enough, since a clash would only make the start a little worse.
     return np.frombuffer(job.data.checksum(True))[::2][job.rows.rows], row_digests(model.vectors)[:, 0]
+
+
+def _are_rescaled(job: Job, model: Model) -> bool:
+    """Whether the vectors have kept their places but changed a little, as after a scaler is refitted."""
+    some = np.flatnonzero(model.support < job.data.shape[0])[:: len(model.support) // 32 + 1]
+    if len(some) < 2 or model.vectors.shape[1] != job.data.shape[1]:
+        return False
+    vectors, rows = (
+        sparse.csr_array(part) for part in (model.vectors[some], job.data.take(model.support[some]))
+    )
+    own, others = abs(vectors - rows).sum(axis=1), abs(vectors[1:] - rows[:-1]).sum(axis=1)
+    return bool(own.min() > 0 and own.mean() < others.mean() / 4)
 
 
 def _places(ordered: Any, wanted: Any) -> Indices:
     """−1 for those that are missing."""
     places = ordered.searchsorted(wanted)
-    return np.where(np.append(ordered, -1)[places] == wanted, places, -1)
+    return np.where(np.append(ordered, -2)[places] == wanted, places, -1)
 
 
 def _renumbered(job: Job, sides: Indices, classes: Indices, count: int) -> tuple[Indices, Floats]:

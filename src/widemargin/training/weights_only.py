@@ -25,7 +25,7 @@ from widemargin.solvers.linear.weights import Weights, solve_weights
 from widemargin.solvers.solution import Method
 from widemargin.training.job import Fit, Job
 
-_EXACT = 1e-9  # the tolerance for tiny problems, where it costs next to nothing
+_EXACT, _WIDEST_EXACT = 1e-9, 100  # the tolerance for tiny problems, where it costs next to nothing
 _USABLE = 0.05  # a relative gap under which few predictions differ from the optimum's
 
 
@@ -81,7 +81,7 @@ class WeightsTraining:
 
     def solve(self, index: int) -> tuple[LinearProblem, Weights]:
         job, settings = self.job, self.job.settings
-        if len(job.rows.rows) <= plan.MOST_EXACT_ROWS and self.operator.width <= plan.MOST_EXACT_ROWS:
+        if len(job.rows.rows) <= plan.MOST_EXACT_ROWS and self.operator.width <= _WIDEST_EXACT:
             settings = replace(settings, tol=min(settings.tol, _EXACT))
         problem = self.formulation.problem(job.rows, job.class_weights, index)
         linear = LinearProblem(self.operator, problem, settings, 0, lambda done: self._report(index, done))
@@ -92,13 +92,20 @@ class WeightsTraining:
     def _machine(self, index: int) -> _Machine:
         linear, found = self.solve(index)
         with np.errstate(all="ignore"):
-            proof = self._certify(linear, found.weights, found.beta)
-        is_optimal = proof.primal - proof.dual <= self.job.settings.tol * proof.primal < np.inf
-        status = Status.OPTIMAL if is_optimal else max(found.status, Status.STALLED)
+            weights, proof = found.weights, self._certify(linear, found.weights, found.beta)
+            if self.formulation.is_classifier and not self._is_optimal(proof):
+                # Where classes are far apart, the objective is tiny, and slacks of mere rounding outweigh it.
+                longer = weights * (1 + 2 * proof.violation + 1e-14)
+                if self._is_optimal(better := self._certify(linear, longer, found.beta)):
+                    weights, proof = longer, better
+        status = Status.OPTIMAL if self._is_optimal(proof) else max(found.status, Status.STALLED)
         scale = self.formulation.objective_scale(self.job.rows)
         self._report(index, 1.0)
         figures = scale * proof.primal, scale * proof.dual, proof.violation
-        return _Machine(found.weights, figures, status, linear.steps, found.methods)
+        return _Machine(weights, figures, status, linear.steps, found.methods)
+
+    def _is_optimal(self, proof: Assessment) -> bool:
+        return bool(proof.primal - proof.dual <= self.job.settings.tol * proof.primal < np.inf)
 
     def _certify(self, linear: LinearProblem, weights: Floats, beta: Floats) -> Assessment:
         if self.classes:

@@ -120,6 +120,7 @@ class CrammerSinger:
     def _phase(self, unclipped: Floats, penalty: float) -> None:
         """Minimise for one proximal centre. `unclipped` is that plus penalty × errors, and is kept so."""
         centre, self.beta = self.beta, self._projected(unclipped)
+        calm = 0  # steps that left the same multipliers free. The function is then quadratic
         for _ in range(MOST_STEPS):
             if self.linear.stop_reason():
                 return
@@ -131,9 +132,10 @@ class CrammerSinger:
             length = step_length(along, direction.ravel(), self.weights.ravel(), gradient.ravel())
             self.weights += length * direction
             unclipped -= length * penalty * change
-            self.beta = self._projected(unclipped)
+            was_free, self.beta = self.beta < self.upper, self._projected(unclipped)
+            calm = calm + 1 if np.array_equal(was_free, self.beta < self.upper) else 0
             gain = -np.vdot(gradient, direction) * penalty * max(1.0, length)
-            if not length or not gain > FIRM * np.vdot(self.beta - centre, self.beta - centre) + 1e-24:
+            if calm == 3 or not length or not gain > FIRM * np.vdot(self.beta - centre, self.beta - centre):
                 return
 
     def _along(self, unclipped: Floats, penalty: float, change: Floats, length: float) -> tuple[float, float]:

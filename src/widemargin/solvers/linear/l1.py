@@ -5,6 +5,7 @@ descent finds which weights aren't 0. It crawls on correlated features, so a lin
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import linalg
@@ -12,10 +13,9 @@ from scipy import linalg
 from widemargin.dual.problem import Floats, Indices, Status
 from widemargin.dual.without_equality import assess_l1_weights, l1_violations
 from widemargin.kernels.centring import scaled
-from widemargin.kernels.layout import Matrix, is_dense
+from widemargin.kernels.layout import Matrix, is_dense, to_dense
 from widemargin.runtime.compiling import compiled
 from widemargin.solvers import plan
-from widemargin.solvers.linear.directions import solve_least_squares
 from widemargin.solvers.linear.problem import LinearProblem
 from widemargin.solvers.linear.rows import (
     CentredRows,
@@ -23,15 +23,16 @@ from widemargin.solvers.linear.rows import (
     dot,
     shifted_rows,
     squared_norms,
-    with_rows_scaled,
 )
 from widemargin.solvers.linear.squared import SquaredLoss
 
 WIDEST_HESSIAN = 512  # features. Beyond, the columns of the working set are cheaper than the whole Hessian
 FEWEST_FRESH = 200  # violators that may join the working set, which otherwise at most doubles
 REDUCTION = 0.1  # of the violation, in one model. It changes too much with the step to be worth more
-MOST_ROUNDS, SWEEPS = 12, 20  # for one model: rounds of this many sweeps and one linear solve
+MOST_ROUNDS, SWEEPS = 30, 20  # for one model: rounds of this many sweeps
 MOST_IDLE_STEPS = 5  # that gain no more than rounding
+# With few rows, a long step from 0 makes far too many weights. So C grows to its value in rough stages.
+FEW_ROWS_PER_FEATURE, GROWTH, ROUGH = 10, 4.0, 0.5
 DAMPING = 1e-10  # of the Hessian's diagonal. One-hot features make it singular
 
 
@@ -39,11 +40,24 @@ def solve_l1(
     linear: LinearProblem, start: Floats | None, transposed: Callable[[], Matrix]
 ) -> tuple[SquaredLoss, Status]:
     """`transposed` gives the problem's rows as features × rows."""
-    loss, tol = (
-        SquaredLoss(linear, np.zeros(linear.data.width) if start is None else start),
-        linear.settings.tol,
-    )
-    idle = 0
+    problem, width = linear.problem, linear.data.width
+    if start is None and FEW_ROWS_PER_FEATURE * width > len(problem.rows):
+        start = np.zeros(width)
+        steepest = np.abs(SquaredLoss(linear, start).combined).max()  # C over the least that has a weight
+        for stage in range(int(np.log(np.clip(steepest, 1, 1e30)) / np.log(GROWTH)) - 1, 0, -1):
+            linear.problem = problem._replace(
+                lower=problem.lower / GROWTH**stage, upper=problem.upper / GROWTH**stage
+            )
+            start = _minimise(linear, start, transposed, ROUGH)[0].weights
+        linear.problem = problem
+    return _minimise(linear, np.zeros(width) if start is None else start, transposed, linear.settings.tol)
+
+
+def _minimise(
+    linear: LinearProblem, start: Floats, transposed: Callable[[], Matrix], tol: float
+) -> tuple[SquaredLoss, Status]:
+    loss, idle, caution = SquaredLoss(linear, start), 0, 0.0
+    has_few_rows = FEW_ROWS_PER_FEATURE * len(start) > len(loss.beta)
     while idle < MOST_IDLE_STEPS:
         weights, combined = loss.weights, loss.combined
         violations = l1_violations(weights, combined)
@@ -56,11 +70,11 @@ def solve_l1(
         linear.steps += plan.STEPS_PER_ITERATION
         linear.report(violation)
         features, direction = _working_set(weights, violations), np.zeros(len(weights))
-        if len(weights) <= WIDEST_HESSIAN:
+        if len(weights) <= WIDEST_HESSIAN and not caution:
             columns, root = None, _cholesky(loss.hessian()[np.ix_(features, features)])
         else:
             columns = transposed()[features]
-            root = _with_slack(columns, np.sqrt(loss.curvatures()) * (loss.beta != 0))
+            root = _with_slack(columns, np.sqrt(loss.curvatures() * _shares(loss, caution)))
         model = _Model(root, weights[features], combined[features])
         direction[features] = step = model.minimise(linear) - weights[features]
         change = linear.scores(direction) if columns is None else step @ columns
@@ -68,8 +82,19 @@ def solve_l1(
         while length > 1e-12 and not loss.along(change, length)[2] <= 0.9 * length * gain:  # Armijo's rule
             length /= 2
         loss.move(direction, change, length)
+        if has_few_rows:
+            caution = min(1.0, max(4 * caution, 0.1)) if length < 0.5 else caution / 4 * (caution > 1e-4)
         idle += not length * gain > 1e-15 * loss.value
     return loss, Status.STALLED
+
+
+def _shares(loss: SquaredLoss, caution: float) -> Floats:
+    """Of each row's curvature. After a short step, rows near the margin get some, since they stopped it."""
+    has_slack = loss.beta != 0
+    if not caution or not has_slack.any():
+        return has_slack * 1.0
+    distances = np.abs(loss.errors)
+    return np.where(has_slack, 1.0, caution / (1 + distances / distances[has_slack].mean()))
 
 
 def _working_set(weights: Floats, violations: Floats) -> Indices:
@@ -114,33 +139,41 @@ class _Model:
         goal = REDUCTION * (l1_violations(self.start, self.combined) / lengths)[lengths > 1e-40].max(
             initial=0
         )
+        work = 0.0  # of the sweeps since the last linear solve, which waits until they have cost as much
         for _ in range(MOST_ROUNDS):
-            if _descend(self.rows, self.curvatures, self.combined, self.weights, self.image, goal):
+            is_solved = _descend(self.rows, self.curvatures, self.combined, self.weights, self.image, goal)
+            if is_solved or linear.settings.stop_reason():
                 break
-            if linear.settings.stop_reason():
-                break
-            self._solve_on_support()
+            work += 2 * SWEEPS * len(self.weights) * self.rows.row_cost
+            support = np.flatnonzero(self.weights)
+            if 0 < len(support) <= plan.LARGEST_FACTOR and work > len(support) ** 3 / 30:
+                self._solve_on(support)
+                work = 0.0
         return self.weights
 
     def linear_change(self, weights: Floats) -> float:
         return float((np.abs(weights) - np.abs(self.start) - self.combined * (weights - self.start)).sum())
 
-    def _solve_on_support(self) -> None:
-        """Go towards the minimum for the present signs. A weight that would cross 0 stays there."""
-        if not len(support := np.flatnonzero(self.weights)):
-            return
-        root, old, scales = self.root[support], self.weights[support], self.curvatures[support] ** -0.5
+    def _solve_on(self, support: Indices) -> None:
+        """Go to the minimum for the present signs. A weight that meets 0 stays there, and the rest go on."""
+        root, old = self.root[support], self.weights[support]
         descent = self.combined[support] - root @ self.image - np.sign(old)
-        step = scales * solve_least_squares(with_rows_scaled(root, scales).T, DAMPING, scales * descent)[0]
-        crossings = np.where(old * step < 0, -old / step, np.inf)
-        first = min(1.0, crossings.min())
-        for length in (*(length for length in (1.0, 0.3, 0.1, 0.01) if length > first), first):
-            move = np.where(crossings <= length, -old, length * step)
-            image = move @ root
-            if image @ image / 2 < descent @ move:
-                self.weights[support] += move
-                self.image += image
-                return
+        solve = partial(linalg.cho_solve, (_cholesky(to_dense(root @ root.T)), True), check_finite=False)
+        new, step, fixed = old.copy(), solve(descent), np.empty((len(old), len(old)))
+        for count in range(len(old)):
+            crossings = np.where(new * step < 0, -new / step, np.inf)
+            if (length := crossings[j := crossings.argmin()]) >= 1:
+                new += step
+                break
+            new, step = new + length * step, (1 - length) * step
+            # The inverse Hessian of the weights that remain is the whole one less fixedᵀ·fixed.
+            column = solve(1.0 * (np.arange(len(old)) == j)) - fixed[:count, j] @ fixed[:count]
+            new[j], fixed[count] = 0.0, column / np.sqrt(column[j])
+            step = (step - column * (step[j] / column[j])) * (new != 0)
+        image = (new - old) @ root
+        if image @ image / 2 < descent @ (new - old):
+            self.weights[support] = new
+            self.image += image
 
 
 @compiled

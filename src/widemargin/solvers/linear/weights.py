@@ -52,7 +52,7 @@ def _squared(linear: LinearProblem, start: Floats | None) -> Weights:
             near = linear.judge(SquaredLoss(linear, start).beta)
         descent = CoordinateDescent(linear, near if near and near.assessment.dual > 0 else None)
         point, reason = descent.solve(sweeps * count)
-        if reason is not None:
+        if reason is not None and not (reason == Status.OPTIMAL and point.gap > linear.settings.tol):
             return Weights(point.weights, point.beta, reason, methods)
         start = point.weights
     loss, status = solve_squared(linear, start)
