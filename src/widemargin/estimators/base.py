@@ -93,14 +93,14 @@ class KernelMachine(BaseEstimator):
 
     def _train(self, job: Job) -> Fit:
         state = vars(self)
-        if self.warm_start or state.get("checkpoint") is not None:
-            earlier = (state.get("_unfinished") or state.get("_model")) if self.warm_start else None
+        if may_resume := self.warm_start or state.get("checkpoint") is not None:
+            earlier = state.get("_model") if self.warm_start else None
             job = job._replace(earlier=earlier, checkpoint=state.get("checkpoint"))
         with progress_bar(f"Fitting {type(self).__name__}", bool(self.verbose)) as show:
             job = job if show is None else job._replace(on_progress=show)
-            return (
-                train(job) if job.settings.deadline == math.inf else train_in_time(job, float(self.max_time))
-            )
+            if job.settings.deadline == math.inf:
+                return train(job)
+            return train_in_time(job, float(self.max_time), state.get("_resumption"), may_resume)
 
     def _calibration_seed(self) -> int | None:
         return None
@@ -157,9 +157,9 @@ class KernelMachine(BaseEstimator):
         self.n_iter_: Any = int(fit.steps[0])
         self.n_support_ = np.array([len(fit.model.support)], np.int32)
         self.kernel_evaluations_, self.solvers_ = fit.evaluations, method_names(fit.methods)
-        self.__dict__.pop("_unfinished", None)
-        if fit.unfinished is not None and self.warm_start:
-            self._unfinished = fit.unfinished
+        self.__dict__.pop("_resumption", None)
+        if fit.resumption is not None and fit.resumption.problem:
+            self._resumption = fit.resumption
         self._expose(fit.model, fit.certificate)
 
     def _expose(self, model: Model, certificate: Certificate | None) -> None:

@@ -76,6 +76,5 @@ def read_certificate(record: dict[str, Any]) -> Certificate:
 
 _PARTS: dict[str, Any] = {
     "_model": (_model_record, read_model),
-    "_unfinished": (_model_record, read_model),
     "certificate_": (certificate_record, read_certificate),
 }

@@ -18,4 +18,4 @@ def is_negligible(margin: float, share: float, nu: float, rows: UniqueRows, gram
     # While no α can reach its bound, ρ shrinks in proportion to ν and the boundary stays as it is.
     largest_alpha = min(rows.row_weights[rows.rows].mean(), mass / 2)
     # A large spread may come from one column or one row, and says nothing against a margin well above 0.
-    return bool(margin <= share * min(1.0, spread) * largest_alpha + 1e-12 * spread * mass)
+    return bool(margin <= share * min(1.0, spread) * largest_alpha + 1e-12 * min(1e6, spread) * mass)

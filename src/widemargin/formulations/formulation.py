@@ -81,8 +81,11 @@ class Formulation:
         """The `unit_costs` on the side of 0 where each coefficient lies."""
         return costs
 
-    def made_solvable(self, rows: UniqueRows, costs: Floats, strictly: bool) -> Self:
-        """The nearest formulation that has a solution on these rows. If `strictly`, another is an error."""
+    def check_solvable(self, rows: UniqueRows, costs: Floats) -> None:
+        """Raise a `ValueError` if it has no feasible point on these rows."""
+
+    def made_solvable(self, rows: UniqueRows, costs: Floats) -> Self:
+        """The nearest formulation that has one."""
         return self
 
     def paired_classes(self, rows: UniqueRows) -> int:
@@ -111,22 +114,14 @@ class Formulation:
         """The biases and the figures of the certificate. The arguments are those of `assess_batch`."""
         batch, gradient = machines.batch, machines.gradient
         found = assess_batch(batch, machines.beta, gradient, diagonal, norm_errors)
-        for index in (
-            (machines.status == Status.STALLED).nonzero()[0].tolist()
-            if np.count_nonzero(machines.status)
-            else ()
-        ):
-            problem, own = batch.problem(index), gradient[batch.span(index)]
-            if (
-                found.violation[index] > tol * found.tolerance[index]
-                and self.sums_to_zero
-                and not batch.is_hard
-            ):
+        stalled = machines.status == int(Status.STALLED)
+        if np.count_nonzero(stalled) and self.sums_to_zero and not batch.is_hard:
+            for index in np.flatnonzero(stalled & (found.violation > tol * found.tolerance)).tolist():
+                problem, own = batch.problem(index), gradient[batch.span(index)]
                 found.bias[index] = bias = best_bias(problem, own)
-                squared_norm = found.squared_norm[index] + (
-                    0.0 if norm_errors is None else norm_errors[0, index]
-                )
-                found.primal[index] = min(found.primal[index], squared_norm / 2 + loss(problem, own - bias))
+                norm_error = 0.0 if norm_errors is None else norm_errors[0, index]
+                primal = (found.squared_norm[index] + norm_error) / 2 + loss(problem, own - bias)
+                found.primal[index] = min(found.primal[index], primal)
         if machines.biases is not None:
             np.copyto(found.bias, machines.biases, where=~np.isnan(machines.biases))
         return found

@@ -23,7 +23,14 @@ class NuSvc(Classifier):
     collapse = "the classes overlap by more than nu={nu} allows, so the boundary follows noise. Raise nu."
     nu: float = 0.5
 
-    def made_solvable(self, rows: UniqueRows, costs: Floats, strictly: bool) -> Self:
+    def check_solvable(self, rows: UniqueRows, costs: Floats) -> None:
+        if (largest := self.made_solvable(rows, costs).nu) < self.nu:
+            raise ValueError(
+                f"The specified nu is infeasible: nu={self.nu:g}, but the smaller class can't carry half. "
+                f"The largest feasible nu is {math.floor(largest * 1e6 * (1 + 1e-13)) / 1e6 or largest:.6g}."
+            )
+
+    def made_solvable(self, rows: UniqueRows, costs: Floats) -> Self:
         capacities = np.bincount(rows.targets, bounds_of(rows, costs))
         masses = np.bincount(rows.targets, rows.weights)
         if classes := self.paired_classes(rows):
@@ -31,14 +38,7 @@ class NuSvc(Classifier):
             largest = float((2 * capacities[pairs].min(axis=1) / masses[pairs].sum(axis=1)).min())
         else:
             largest = float(2 * np.minimum(capacities, capacities.sum() - capacities).min() / masses.sum())
-        if self.nu <= largest * (1 + 1e-12):
-            return self
-        if strictly:
-            raise ValueError(
-                f"The specified nu is infeasible: nu={self.nu:g}, but the smaller class can't carry half. "
-                f"The largest feasible nu is {math.floor(largest * 1e6 * (1 + 1e-13)) / 1e6 or largest:.6g}."
-            )
-        return replace(self, nu=largest)
+        return self if self.nu <= largest * (1 + 1e-12) else replace(self, nu=largest)
 
     def to_dual(self, rows: UniqueRows, costs: Floats, machines: range) -> DualBatch:
         """A pair that can't carry ν, as in a fold that lacks most of a class, gets what it can."""

@@ -70,7 +70,7 @@ class VastColumns:
 
     def solve(self, solver: "Solver", batch: Batch, solution: Solution, listener: Listener | None) -> bool:
         """Work on the unfinished problems. Returns whether any columns are vast at this batch's cost."""
-        columns, factors = (self.columns[:0], self.spreads[:0]) if batch.is_hard else self._factors(batch)
+        columns, factors = self._factors(batch)
         if not len(columns):
             return False
         assert solver.centre is not None

@@ -56,7 +56,7 @@ def read_outcomes(table: Table, name: str, task: Task | None, missing: tuple[str
     """Read the target, and decide the `task` unless it is given."""
     reason, known = "as asked" if task else "its values are words", None
     remedy = ", or --task classification if the values are classes"
-    if task is Task.REGRESSION or (task is None and holds_numbers(table, name, missing, strictly=False)):
+    if task is Task.REGRESSION or (task is None and holds_numbers(table, name, missing)):
         numbers = table.numbers(name, missing, remedy)
         known = ~np.isnan(numbers)
         if len(np.unique(numbers[known])) < 2:

@@ -11,7 +11,6 @@ from widemargin.solvers.solver import Solver
 from widemargin.training.splitting import ranks_in_class
 
 FOLDS = 5
-_MOST_AVERAGED = 2000  # rows of a supplied kernel that are put in order by their mean value, at a pass over K
 
 
 class CalibrationFolds(NamedTuple):
@@ -24,9 +23,8 @@ def _places(solver: Solver, rows: UniqueRows, seed: int) -> Floats:
     """A number for each row to sort by. Duplicates get the same."""
     if not solver.kernel.is_supplied:
         return solver.backend.projections(seed)[rows.rows]
-    if len(rows.rows) > _MOST_AVERAGED:
-        return erratic(rows.rows, seed)
-    return solver.gram.exact.product(rows.rows, rows.rows, rows.weights)
+    # The row's mean kernel value. The erratic part tells rows apart even where K is the identity.
+    return solver.gram.exact.product(rows.rows, rows.rows, rows.weights * (1 + 1e-9 * erratic(rows.rows, 0)))
 
 
 def calibration_folds(solver: Solver, rows: UniqueRows, seed: int) -> CalibrationFolds:

@@ -23,7 +23,7 @@ class Checkpoint:
 
     def __init__(self, path: PathLike, job: Job) -> None:
         refuse_unwritable(path)
-        self.path, self.digest = Path(path), _digest(job)
+        self.path, self.digest = Path(path), digest_of(job)
         self.variables, self.values = np.empty(0, np.int64), np.empty(0)
         self.begin = self.end = 0  # the variables of the batch in hand
         self.due, self.lock, self.has_warned = time.monotonic() + PAUSE, threading.Lock(), False
@@ -77,7 +77,7 @@ class Checkpoint:
         self.due = began + max(PAUSE, (time.monotonic() - began) / _SHARE_OF_TIME)
 
 
-def _digest(job: Job) -> str:
+def digest_of(job: Job) -> str:
     """The same for the same rows, dense or sparse, on one machine or on many. Released files depend on it."""
     multi_class = getattr(job.formulation, "multi_class", "ovo")
     digest = hashlib.sha256(f"{job.formulation.name} {multi_class}".encode())

@@ -17,6 +17,11 @@ from widemargin.solvers.solution import Method
 from widemargin.solvers.solver import Solver
 
 
+class DualPoint(NamedTuple):
+    beta: Floats
+    gradient: Floats | None
+
+
 class Job(NamedTuple):
     formulation: Formulation
     kernel: Kernel
@@ -27,7 +32,8 @@ class Job(NamedTuple):
     calibration_seed: int | None = None  # for the folds of probabilities; None if none are wanted
     earlier: Model | None = None  # to start from
     checkpoint: PathLike | None = None
-    on_progress: Callable[[float], None] | None = None  # hears the fraction that is done
+    on_progress: Callable[[float], None] | None = None  # is told the fraction that is done
+    points: list[DualPoint] | None = None  # for each batch, where a fit of this very job stopped
 
     def solver(self) -> Solver:
         is_centred = self.kernel.name == "linear" and self.formulation.sums_to_zero
@@ -49,4 +55,14 @@ class Fit(NamedTuple):
     sigmoids: Sigmoids | None = None
     is_overconfident: bool = False  # time ran out, and the sigmoids rest on the training scores
     sample_size: int = 0  # the rows that were fitted, if time allowed only some
-    unfinished: Model | None = None  # then: the furthest point on all rows, for a warm start to go on from
+    points: list[DualPoint] | None = None  # for each batch, if the deadline stopped the solvers
+    resumption: "Resumption | None" = None  # if the time allowed only a sample
+
+
+class Resumption(NamedTuple):
+    """What the next time-limited fit needs to go on, if it is of the same `problem`."""
+
+    problem: tuple[object, ...]
+    best: Fit  # the last that was complete, usually of a sample
+    points: list[DualPoint] | None  # on all the rows
+    share: float  # of `max_time` that the solvers may take. Stopping them takes the rest

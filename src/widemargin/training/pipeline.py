@@ -20,7 +20,7 @@ from widemargin.training import supplied_kernels
 from widemargin.training.assembly import assemble
 from widemargin.training.calibration import Calibration
 from widemargin.training.checkpoint import Checkpoint
-from widemargin.training.job import Fit, Job
+from widemargin.training.job import DualPoint, Fit, Job
 from widemargin.training.separability import explain, refuse_inseparable
 from widemargin.training.warm_start import WarmStart
 
@@ -45,7 +45,7 @@ def train(job: Job) -> Fit:
                 break
     except Unbounded as endless:
         raise explain(job, endless) from None
-    return training.conclude(model, verdicts)
+    return training.as_fit(model, verdicts)
 
 
 class _Training:
@@ -53,7 +53,7 @@ class _Training:
         self.job, self.formulation, self.solver = job, job.formulation, job.solver()
         self.batches = self.formulation.batches(job.rows)
         self.costs = self.formulation.unit_costs(job.rows, job.class_weights)
-        self.formulation.made_solvable(job.rows, self.costs, strictly=True)
+        self.formulation.check_solvable(job.rows, self.costs)
         self.is_indefinite = job.kernel.is_supplied and supplied_kernels.inspect(self.solver)
         if self.formulation.is_hard:
             refuse_inseparable(job, self.costs, self.is_indefinite)
@@ -71,25 +71,27 @@ class _Training:
             yield dual
 
     def solve(self) -> None:
-        is_heard = self.checkpoint is not None or self.job.on_progress is not None
+        has_listener = self.checkpoint is not None or self.job.on_progress is not None
         for numbers, dual in zip(self.batches, self.duals(), strict=True):
-            self.offset, listener = dual.offset, partial(self._hear, numbers) if is_heard else None
-            self.solutions.append(
-                self.formulation.solve(self.solver, dual.batch, self._start(numbers, dual), None, listener)
-            )
+            self.offset, listener = dual.offset, partial(self._report, numbers) if has_listener else None
+            start = self._start(numbers, dual)
+            self.solutions.append(self.formulation.solve(self.solver, dual.batch, *start, listener))
             if self.checkpoint is not None:
                 self.checkpoint.save(self.solutions[-1].beta)
 
-    def _start(self, numbers: range, dual: DualBatch) -> Floats:
+    def _start(self, numbers: range, dual: DualBatch) -> DualPoint:
         batch = dual.batch
-        if self.checkpoint is not None and (saved := self.checkpoint.resume(batch)) is not None:
-            return saved
+        saved = None if self.checkpoint is None else self.checkpoint.resume(batch)
+        if self.job.points is not None:
+            return self.job.points[len(self.solutions)]
+        if saved is not None:
+            return DualPoint(saved, None)
         if self.warm_start is not None:
-            return self.warm_start.point(dual, numbers)
+            return DualPoint(self.warm_start.point(dual, numbers), None)
         zeros = np.zeros(len(batch.rows))
-        return made_feasible(batch, zeros) if np.count_nonzero(batch.totals) else zeros
+        return DualPoint(made_feasible(batch, zeros) if np.count_nonzero(batch.totals) else zeros, None)
 
-    def _hear(self, numbers: range, fraction: float, beta: Floats | None) -> None:
+    def _report(self, numbers: range, fraction: float, beta: Floats | None) -> None:
         if self.checkpoint is not None and beta is not None:
             self.checkpoint.offer(beta)
         if self.job.on_progress is not None:
@@ -119,7 +121,8 @@ class _Training:
                 self.solver.resume(dual.batch, solution, verdict.rejected, afresh)
         return True
 
-    def conclude(self, model: Model, verdicts: list[Verdict]) -> Fit:
+    def as_fit(self, model: Model, verdicts: list[Verdict]) -> Fit:
+        """Give the model the biases that it was certified with, and calibrate it if asked."""
         job, solver, solutions = self.job, self.solver, self.solutions
         found, parameters, statuses, steps = _joined(verdicts, solutions)
         model.biases = found.bias + self.offset - (0.0 if solver.centre is None else model.w @ solver.centre)
@@ -138,11 +141,12 @@ class _Training:
             status,
             steps,
             parameters,
-            sum(int(solution.evaluations.sum()) for solution in solutions),
-            Method(methods),
-            self.is_indefinite,
-            has_collapsed,
-            is_near and not has_collapsed,
+            evaluations=sum(int(solution.evaluations.sum()) for solution in solutions),
+            methods=Method(methods),
+            found_indefinite=self.is_indefinite,
+            has_collapsed=has_collapsed,
+            is_usable=is_near and not has_collapsed,
+            points=[_point(solution) for solution in solutions] if status == Status.MAX_TIME else None,
         )
         return fit if job.calibration_seed is None else self._calibrated(fit, verdicts, job.calibration_seed)
 
@@ -151,6 +155,10 @@ class _Training:
         for dual, solution, verdict in zip(self.duals(), self.solutions, verdicts, strict=True):
             calibration.add(self.formulation.from_dual(dual.batch, solution), dual.positions, verdict.found)
         return fit._replace(sigmoids=calibration.sigmoids, is_overconfident=calibration.timed_out)
+
+
+def _point(solution: Solution) -> DualPoint:
+    return DualPoint(solution.beta, solution.gradient if solution.has_gradient.all() else None)
 
 
 def _joined(

@@ -53,9 +53,7 @@ def _usual_nus(search: SearchSettings) -> list[float]:
     if not len(search.classes):
         return [0.25, 0.5, 0.75]
     widest = replace(search.estimator._formulation(), nu=1.0)
-    largest = widest.made_solvable(
-        search.rows, widest.unit_costs(search.rows, search.class_weights), strictly=False
-    ).nu
+    largest = widest.made_solvable(search.rows, widest.unit_costs(search.rows, search.class_weights)).nu
     return [share * largest for share in (0.05, 0.1, 0.2, 0.4, 0.6, 0.8)]
 
 

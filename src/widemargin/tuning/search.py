@@ -200,9 +200,7 @@ class Search(KernelMachine):
             )
         elif np.isnan(means).all():
             formulation = self._estimator(**board.points[0])._formulation()
-            formulation.made_solvable(
-                search.rows, formulation.unit_costs(search.rows, search.class_weights), strictly=True
-            )
+            formulation.check_solvable(search.rows, formulation.unit_costs(search.rows, search.class_weights))
             raise ValueError(
                 "No point of the grid has a score. Either no hard margin exists, so that Cs needs a finite "
                 "value, or the score is undefined on each fold, as R² is on one test row: use fewer folds."

@@ -100,9 +100,7 @@ class _Waiting:
         """False if the point has no model."""
         began, rows = time.perf_counter(), self.search.rows
         if (
-            formulation.made_solvable(
-                rows, formulation.unit_costs(rows, self.search.class_weights), strictly=False
-            )
+            formulation.made_solvable(rows, formulation.unit_costs(rows, self.search.class_weights))
             is not formulation
         ):
             return False
