@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from svm_truth import dense, problem_for, scores
 
-from widemargin import SVC, SVR, audit, load, load_libsvm, save, save_libsvm
+from widemargin import SVC, SVR, NotSeparableError, audit, load, load_libsvm, save, save_libsvm
 
 COLUMNS = {"price": (0.0, 1e6), "seconds": (1.4e9, 3.15e8), "milliseconds": (1.6e12, 3.15e10)}
 
@@ -56,3 +56,22 @@ def test_regression_on_raw_columns_of_many_scales_does_not_stall():
     X = np.exp(X) * 10 ** random.uniform(-1, 6, 12)
     model = SVR(kernel="linear").fit(X, 20 * y)
     assert model.certificate_.status == "optimal" and audit(model, X, 20 * y).kkt_violation <= model.tol
+
+
+@pytest.mark.parametrize("matters", [False, True])
+@pytest.mark.parametrize("count", [200, 3000])
+def test_a_hard_margin_is_found_or_refuted_beside_a_vast_column(count, matters):
+    X, _ = with_column(SVR, count, "milliseconds", matters)
+    signal = X[:, 0] + matters * (X[:, -1] - X[:, -1].mean()) / X[:, -1].std()
+    X, y = X[np.abs(signal) > 0.3], signal[np.abs(signal) > 0.3] > 0
+    model = SVC(kernel="linear", C=np.inf).fit(X, y)
+    assert model.certificate_.status == "optimal"
+    assert ((2 * y - 1) * model.decision_function(X)).min() > 1 - 1e-3
+    assert_allclose(
+        model.decision_function(X), SVC(kernel="linear", C=1e5).fit(X, y).decision_function(X), atol=0.05
+    )
+    y[:20] = ~y[:20]
+    with pytest.raises(NotSeparableError) as caught:
+        SVC(kernel="linear", C=np.inf).fit(X, y)
+    rows, signed = caught.value.rows, caught.value.weights * (2 * y[caught.value.rows] - 1)
+    assert_allclose(signed @ (X[rows] - X.mean(axis=0)) / X.std(axis=0), 0, atol=1e-6)

@@ -22,7 +22,7 @@ def classes(count=2):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 @pytest.mark.parametrize("count", [2, 3])
 def test_classifier_matches_libsvm(form, count, monkeypatch):
-    monkeypatch.setattr(plan.Shape, "needs_kernel", False)
+    monkeypatch.setattr(plan.Shape, "tries_small_solver", False)
     X, y = classes(count)
     weights = np.arange(len(y)) % 3 + 0.5
     settings = {"kernel": "linear", "C": 0.05, "tol": 1e-6, "class_weight": {0: 2}}

@@ -138,3 +138,12 @@ def test_a_machine_with_no_signal_gives_each_class_its_share():
     model = SVC(kernel="linear", C=0.1, probability=True).fit(X[:5000], y[:5000])
     assert np.abs(model.coef_).max() < 1e-3
     assert_allclose(model.predict_proba(X[5000:])[:, 1], y[:5000].mean(), atol=0.01)
+
+
+def test_duplicates_are_held_out_together_under_a_large_precomputed_kernel():
+    random = np.random.default_rng(0)
+    X, y = np.tile(random.normal(size=(1100, 20)), (2, 1)), np.tile(random.integers(0, 2, 1100), 2)
+    model = SVC(kernel="precomputed", C=10, probability=True).fit(kernel_matrix("rbf", X, X, 0.05), y)
+    assert_allclose(
+        model.predict_proba(kernel_matrix("rbf", random.normal(size=(200, 20)), X, 0.05)), 0.5, atol=0.15
+    )

@@ -1,12 +1,15 @@
 """`max_time`, on a clock that the work drives, so that nothing here depends on the machine's speed."""
 
+import pickle
+
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
-from svm_truth import blobs, for_every_machine, problem_for
+from svm_truth import assert_optimal, blobs, for_every_machine, problem_for
 
-from widemargin import SVC, SVCCV, NuSVC, OneClassSVM, audit
+from widemargin import SVC, SVCCV, NuSVC, NuSVR, OneClassSVM, audit
 from widemargin.runtime import interrupts
+from widemargin.solvers.backend import WorkCounter
 from widemargin.solvers.solver import Solver
 
 
@@ -84,3 +87,43 @@ def test_very_many_pairs_end_together_and_not_one_by_one(limit, clock):
         model = SVC(**limit).fit(X, y)
     assert model.solvers_ == ("small",) and model.n_support_.all()
     assert "max_iter" in limit or model.score(X, y) > 0.99
+
+
+def test_a_sample_is_drawn_by_the_weights(clock):
+    X, y = problem_for(SVC, 20_000, features=10)
+    weights, y[:20] = np.where(np.arange(len(y)) < 20, 2000.0, 1.0), 1 - y[:20]
+    with pytest.warns(ConvergenceWarning):
+        model = SVC(max_time=1.2).fit(X, y, weights)
+    assert model.score(X[:20], y[:20]) == 1 and model.score(X, y) > 0.75
+    assert np.isnan(model.certificate_.dual)
+
+
+@pytest.mark.parametrize(("rare", "multi_class"), [(1, "ovo"), (30, "ovo"), (4, "ovr")])
+def test_rare_classes_are_in_a_sample_but_their_probabilities_stay_rare(rare, multi_class, clock):
+    X = np.random.default_rng(0).normal(size=(40_000, 5))
+    y = np.zeros(len(X), int)
+    y[: 4 * rare] = 1 + np.arange(4 * rare) % rare
+    with pytest.warns(ConvergenceWarning):
+        model = SVC(max_time=3, probability=True, multi_class=multi_class).fit(X, y)
+    assert model.n_support_.all()
+    assert 0.2 < (1 - model.predict_proba(X[-500:])[:, 0].mean()) / (y > 0).mean() < 3
+
+
+@pytest.mark.filterwarnings("ignore:Solver terminated early")
+@pytest.mark.parametrize("machine", [SVC, NuSVR])
+def test_repeated_fits_go_on_with_their_gradient_and_never_get_worse(machine, monkeypatch):
+    reading, add_values = [0.0], WorkCounter.add_values
+
+    def timed(self, count, tiles):
+        reading[0] += count / 1e6
+        add_values(self, count, tiles)
+
+    monkeypatch.setattr(interrupts._clock, "now", lambda: reading[0])
+    monkeypatch.setattr(WorkCounter, "add_values", timed)
+    X, y = problem_for(machine, 6000)
+    one_pass = len(X) * len(machine(cache_size=1).fit(X, y).support_) / 1e6
+    model, scores = machine(cache_size=1, warm_start=True, max_time=0.9 * one_pass), []
+    while len(scores) < 100 and model.fit(X, y).fit_status_:
+        scores.append(pickle.loads(pickle.dumps(model)).score(X[:500], y[:500]))
+    assert len(scores) > 1 and min(scores) > scores[0] - 0.02
+    assert_optimal(model, X, y)

@@ -82,7 +82,9 @@ def _mark_each(
     batch: Batch, problems: Indices, beta: Floats, gradient: Floats, errors: Floats, marks: Mask
 ) -> None:
     for index in problems:
-        mark_deciding(batch, index, beta, gradient, errors, index < 0, marks)
+        mark_deciding(
+            batch, index, beta, gradient, errors, index < 0, marks
+        )  # a literal False would recompile
 
 
 def refresh(

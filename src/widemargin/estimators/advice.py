@@ -30,7 +30,7 @@ def warn_about(fit: Fit, estimator: Any) -> None:
         message = "max_time ran out before the probabilities were cross-validated, so they are too sure."
         warnings.warn(f"{message} Raise max_time.", ConvergenceWarning, stacklevel=4)
     if fit.has_collapsed:
-        cause = estimator._formulation_type.collapse.format(nu=estimator.nu)
+        cause = estimator._formulation_type.collapse_advice.format(nu=estimator.nu)
         message = f"The margin has collapsed (rho={fit.parameters.min():.2g}): {cause}"
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
     elif fit.status in _CAUSES:

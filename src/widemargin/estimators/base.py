@@ -81,7 +81,7 @@ class KernelMachine(BaseEstimator):
             data, y, sample_weight = training_data(self, X, held), computed(y), computed(sample_weight)
             weights = inputs.sample_weights(sample_weight, data.shape[0])
             targets, class_weights = self._targets(y, data.shape[0], weights)
-            kernel = self._kernel_shape()
+            kernel = self._kernel_without_gamma()
             rows = UniqueRows.of(data, kernel, targets, weights)
             if weights is not None and not kernel.is_supplied:
                 data = without_weightless(data, weights)
@@ -139,7 +139,7 @@ class KernelMachine(BaseEstimator):
         """The targets for the machine, and the class weights if it has classes."""
         return inputs.regression_targets(self, y, count), None
 
-    def _kernel_shape(self) -> Kernel:
+    def _kernel_without_gamma(self) -> Kernel:
         return Kernel("callable", function=self.kernel) if callable(self.kernel) else Kernel(self.kernel)
 
     def _kernel(self, shape: Kernel, data: Backend, rows: UniqueRows) -> Kernel:

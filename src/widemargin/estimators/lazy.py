@@ -30,7 +30,7 @@ def training_data(estimator: Any, X: Any, held: ExitStack) -> Backend:
     client = _current_client() if is_dask(X) else None
     if client is None:
         return CpuBackend(estimator._training_rows(computed(X)), estimator.kernel == "precomputed")
-    if estimator._kernel_shape().is_supplied:
+    if estimator._kernel_without_gamma().is_supplied:
         raise ValueError(
             "A cluster can't train with a precomputed or a callable kernel. Use a built-in kernel, or pass "
             "X.compute() to train on this machine."

@@ -13,8 +13,11 @@ from widemargin.model.model import Model
 
 
 def plain_state(state: dict[str, Any]) -> dict[str, Any]:
+    """A fit that was cut short keeps its model, but not the solvers' state."""
     return {
-        name: _PARTS[name][0](value) if name in _PARTS else _plain(value) for name, value in state.items()
+        name: _PARTS[name][0](value) if name in _PARTS else _plain(value)
+        for name, value in state.items()
+        if name != "_resumption"
     }
 
 

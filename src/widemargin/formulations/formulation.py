@@ -39,7 +39,7 @@ class Machines(NamedTuple):
     status: Indices  # for each machine
     errors: Floats  # of each entry of the gradient
     # The rest are for each machine.
-    found: Floats | None = None  # a parameter that came with the solution, such as ν-regression's ε
+    parameter: Floats | None = None  # one that came with the solution, such as ν-regression's ε
     divisors: Floats | None = None  # by which the solution and its bounds were divided
     norm_limits: Floats | None = None  # the least and the most that ‖β‖₁ may be
     biases: Floats | None = None  # those that aren't NaN replace what the KKT conditions give
@@ -50,7 +50,7 @@ class Formulation:
     name: ClassVar[str]  # LIBSVM's, which files hold
     is_classifier: ClassVar[bool] = False
     sums_to_zero: ClassVar[bool] = True  # so that shifting the rows changes no linear machine
-    collapse: ClassVar[str] = ""  # why `has_collapsed`, and the remedy
+    collapse_advice: ClassVar[str] = ""  # why `has_collapsed`, and the remedy
 
     @classmethod
     def with_parameters(cls, parameters: Mapping[str, Any]) -> Self:
@@ -128,7 +128,7 @@ class Formulation:
 
     def parameters(self, machines: Machines, biases: Floats) -> Floats:
         """What each machine found besides its coefficients and bias; NaN if nothing."""
-        return np.full(len(biases), np.nan) if machines.found is None else machines.found
+        return np.full(len(biases), np.nan) if machines.parameter is None else machines.parameter
 
     def has_collapsed(
         self, parameters: Floats, status: Status, rows: UniqueRows, gram: KernelOperator | None

@@ -20,7 +20,9 @@ class NuSvc(Classifier):
     """No linear term, 0 ≤ α ≤ 1, and each side's α sum to νM/2."""
 
     name = "nu_svc"
-    collapse = "the classes overlap by more than nu={nu} allows, so the boundary follows noise. Raise nu."
+    collapse_advice = (
+        "the classes overlap by more than nu={nu} allows, so the boundary follows noise. Raise nu."
+    )
     nu: float = 0.5
 
     def check_solvable(self, rows: UniqueRows, costs: Floats) -> None:
@@ -72,7 +74,7 @@ class NuSvc(Classifier):
             labels + solution.gradient / each,
             np.where(has_margin, solution.status, np.maximum(solution.status, Status.STALLED)),
             solution.errors / each,
-            found=margins,
+            parameter=margins,
             divisors=divisors,
             norm_limits=np.outer(2 * batch.totals[:, 0] / divisors, [1.0, 1.0]),
             biases=np.where(has_margin, np.nan, (found.bias + found.second_bias) / 2 / divisors),

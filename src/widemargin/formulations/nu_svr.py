@@ -27,12 +27,11 @@ class NuSvr(WithCost):
     def bounds_ignore_other_rows(self) -> bool:
         return False
 
-    def made_solvable(self, rows: UniqueRows, costs: Floats, strictly: bool) -> "NuSvr":
+    def check_solvable(self, rows: UniqueRows, costs: Floats) -> None:
         if self.is_hard:
             raise ValueError(
                 "NuSVR needs a finite C, since the tube's width costs C. For a hard tube, use SVR."
             )
-        return self
 
     def to_dual(self, rows: UniqueRows, costs: Floats, machines: range) -> DualBatch:
         (mean, spread), bounds, count = rows.target_spread(), bounds_of(rows, costs), len(rows.rows)

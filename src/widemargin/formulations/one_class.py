@@ -19,7 +19,7 @@ class OneClass(Formulation):
 
     name = "one_class"
     sums_to_zero = False
-    collapse = (
+    collapse_advice = (
         "the rows surround the origin of the feature space, so no boundary parts them from it and "
         "the scores are noise. Use the 'rbf' kernel, or features that are not centred."
     )

@@ -12,10 +12,9 @@ from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import ColumnLayout, is_dense, is_mostly_constant, row_count
 from widemargin.kernels.rounding import Rounding, round_rows
 from widemargin.kernels.sweep import Array, PackedRows
-from widemargin.kernels.tiles import CallableTiles, CompiledTiles, Tiles
+from widemargin.kernels.tiles import WORTH_CACHING, CallableTiles, CompiledTiles, Tiles
 from widemargin.runtime.threads import parallel_map
 
-_WORTH_STORING = 3.0  # cycles for a value
 _FEWEST_STORED_FEATURES = 256  # narrower rows are too quick for a call of BLAS to pay
 _BAND = 64  # rows computed at a time, up to the diagonal
 _SAFE_IN_FLOAT32 = 1e-8, 1e12  # for the largest kernel value
@@ -112,7 +111,7 @@ class Gram:
     def store(self, room: int, threads: int) -> int:
         """Compute all of `fast` now, if reading it is faster and it fits in `room`. Return the bytes used."""
         fast = self.fast
-        if fast.cost < _WORTH_STORING or self.size**2 * np.dtype(fast.dtype).itemsize > room:
+        if fast.cost < WORTH_CACHING or self.size**2 * np.dtype(fast.dtype).itemsize > room:
             return 0
         self.diagonal  # noqa: B018  (found while the rows are at hand)
         matrix, rows = np.empty((self.size, self.size), fast.dtype), np.arange(self.size)

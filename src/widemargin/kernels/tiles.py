@@ -26,8 +26,9 @@ from widemargin.runtime.threads import parallel_map
 from widemargin.runtime.vectors import MOST_LANES, aligned_zeros, padded
 
 # Work is counted in rough processor cycles, and never timed, so that results repeat.
-WORTH_A_THREAD = 250_000
-_BETWEEN_SIGNALS = 60_000_000
+WORTH_A_THREAD = 250_000  # handing work to a thread takes about 50 µs
+WORTH_CACHING = 3.0  # for a value, about 90 dense features. Cheaper ones are as soon computed as read
+_BETWEEN_SIGNALS = 60_000_000  # so that Ctrl-C is heard within a few hundredths of a second
 _SLOTS_IN_CACHE = 1000  # a sparse panel with more columns is slow to pack
 _CALLABLE_VALUES = 1 << 21  # asked of a callable at a time
 
@@ -90,9 +91,10 @@ class CompiledTiles(Tiles):
         if sparse_width:
             self._slots = min(sparse_width, MOST_LANES * int(np.diff(left.starts).max(initial=0)))
         entries = len(right.values) / max(1, len(right.norms))
+        # As measured: the scalar map, 32 dense products to a cycle, and 12 sparse ones.
         self.cost = (0.3 + self._width / 32 + entries / 12) * (1 if self.dtype == np.float32 else 2.3)
         if self._slots > _SLOTS_IN_CACHE:
-            self.spare_rows = 700
+            self.spare_rows = 700  # packing then costs as much as these
         if formula.pairwise == compiled_tile.LOOKUP:
             self.cost, self.is_stored = 1.5, True
 

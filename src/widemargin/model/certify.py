@@ -13,7 +13,7 @@ from widemargin.dual.problem import Floats, Indices, Mask
 from widemargin.dual.recomputing import exact_sums
 from widemargin.formulations.formulation import DualBatch, Formulation, Machines
 from widemargin.formulations.unique_rows import UniqueRows
-from widemargin.model.checks import check_feasibility, choose_rows, conclude, take_recomputed
+from widemargin.model.checks import choose_rows, final_statuses, snap_and_check_feasibility, take_recomputed
 from widemargin.model.model import Model
 from widemargin.solvers.linear.products import measure_each, stationarity_limit
 from widemargin.solvers.solver import Solver
@@ -41,18 +41,20 @@ class Certifier:
     def certify(self, numbers: range, dual: DualBatch, machines: Machines, diagonal: Floats) -> Verdict:
         """Judge the model's machines of these `numbers`, and find their biases."""
         batch, beta = machines.batch, self.coefficients.take(dual.cells)
-        beta[self.coefficients.size :] = 0  # any second variables for the rows stand idle
+        beta[self.coefficients.size :] = (
+            0  # ν-regression has two variables for a row, and the first has its β
+        )
         sizes, is_feasible = np.empty(batch.problems), np.empty(batch.problems, bool)
         norm_limits = _NO_LIMITS if machines.norm_limits is None else machines.norm_limits
-        check_feasibility(batch, beta, norm_limits, sizes, is_feasible)
-        machines = Machines(batch, beta, machines.gradient.copy(), *machines[3:])
+        snap_and_check_feasibility(batch, beta, norm_limits, sizes, is_feasible)
+        machines = machines._replace(beta=beta, gradient=machines.gradient.copy())
         if self.model.w is None:
             (found, evaluations), is_sound = self._by_kernel(machines, diagonal), is_feasible
         else:
             (found, is_sound), evaluations = self._by_weights(machines, diagonal, numbers), 0
         status, rejected = machines.status.copy(), np.empty(batch.problems, np.int64)
         is_hard_tube = batch.is_hard and not self.formulation.is_classifier
-        count = conclude(found, sizes, is_feasible, is_sound, self.tol, is_hard_tube, status, rejected)
+        count = final_statuses(found, sizes, is_feasible, is_sound, self.tol, is_hard_tube, status, rejected)
         return Verdict(
             found, self.formulation.parameters(machines, found.bias), status, rejected[:count], evaluations
         )
@@ -75,15 +77,16 @@ class Certifier:
 
     def _by_kernel(self, machines: Machines, diagonal: Floats) -> tuple[Assessment, int]:
         """A first look at the deciding rows and the sample, and a second wherever that calls for one."""
-        (batch, beta, gradient, status, errors), exact = machines[:5], self.solver.gram.exact
+        batch, beta, gradient = machines.batch, machines.beta, machines.gradient
+        status, errors, exact = machines.status, machines.errors, self.solver.gram.exact
         marks, is_sampled, is_done = np.zeros((3, len(beta)), bool)
         choose_rows(batch, beta, gradient, errors, status, exact.cost, marks, is_sampled)
         norm_errors, evaluations, has_marks = np.empty((2, batch.problems)), 0, True
         while has_marks:
-            sums, spent = exact_sums(exact, batch, beta, marks, self.solver.threads_for)
+            K_beta, spent = exact_sums(exact, batch, beta, marks, self.solver.threads_for)
             rows = marks, is_sampled, is_done
             has_marks = take_recomputed(
-                batch, beta, gradient, errors, status, sums, *rows, self.tol, exact.cost, norm_errors
+                batch, beta, gradient, errors, status, K_beta, *rows, self.tol, exact.cost, norm_errors
             )
             evaluations += spent
         return self.formulation.assess(machines, diagonal, norm_errors, self.tol), evaluations

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numba.extending import register_jitable
 
 from widemargin.dual.conditions import Assessment
 from widemargin.dual.problem import Batch, Floats, Indices, Mask, Status, variables_of
@@ -22,8 +23,28 @@ _SHORT = 5e6  # cycles for a machine's support vectors among themselves: about a
 _CHEAP = 1e8  # cycles for all the rows of the unfinished machines: a few hundredths of a second
 
 
+@register_jitable
+def _is_rough(status: int, is_hard: bool) -> bool:
+    """Whether a limit cut the machine short. Most rows then violate, so only the worst are recomputed."""
+    return status > _STALLED and not is_hard
+
+
+@register_jitable
+def _hidden_error(sample: tuple[float, float, float, float], others: tuple[float, float, float]) -> float:
+    """A bound on Σ β × error, in βᵀKβ, over the support vectors that weren't recomputed.
+
+    `sample` has the sampled ones' count, Σ error², Σ β × error and Σ (β × error)². `others` has the rest's
+    count, Σ β², and Σ (β × estimated error)².
+    """
+    (sampled, changes, total, squares), (count, beta_squares, estimates) = sample, others
+    hidden = 2 * math.sqrt(beta_squares * count * changes / max(sampled, 1.0))  # twice Cauchy and Schwarz's
+    if sampled >= _ENOUGH_FOR_A_MEAN:
+        hidden = min(hidden, count * (abs(total) + _STANDARD_ERRORS * math.sqrt(squares)) / sampled)
+    return max(hidden, math.sqrt(estimates))  # a sample can miss a few large errors
+
+
 @compiled
-def check_feasibility(
+def snap_and_check_feasibility(
     batch: Batch, beta: Floats, norm_limits: Floats, sizes: Floats, is_feasible: Mask
 ) -> None:
     """Also finds each ‖β‖₁, and puts a β that is on its bound but for rounding exactly there."""
@@ -57,8 +78,7 @@ def choose_rows(
 ) -> None:
     """Mark the rows that decide, and evenly spaced samples of the other support vectors and of the rest."""
     for index in range(len(status)):
-        # Most rows of an unfinished machine violate, so there only the worst are looked at.
-        span, is_rough = variables_of(batch, index), status[index] > _STALLED and not batch.is_hard
+        span, is_rough = variables_of(batch, index), _is_rough(status[index], batch.is_hard)
         mark_deciding(batch, index, beta, gradient, errors, is_rough, marks)
         support = vectors = others = 0
         for i in span:
@@ -90,7 +110,7 @@ def take_recomputed(
     gradient: Floats,
     errors: Floats,
     status: Indices,
-    sums: Floats,
+    K_beta: Floats,
     marks: Mask,
     is_sampled: Mask,
     is_done: Mask,
@@ -111,8 +131,8 @@ def take_recomputed(
         for i in span:
             is_first_look &= not is_done[i]
             if marks[i]:
-                change = batch.target[i] - sums[taken] - gradient[i]
-                gradient[i], taken, is_done[i] = batch.target[i] - sums[taken], taken + 1, True
+                change = batch.target[i] - K_beta[taken] - gradient[i]
+                gradient[i], taken, is_done[i] = batch.target[i] - K_beta[taken], taken + 1, True
                 is_trusted &= abs(change) <= errors[i]
                 if is_sampled[i]:
                     sampled, changes = sampled + 1, changes + change * change
@@ -128,14 +148,8 @@ def take_recomputed(
         if not is_first_look:
             continue
 
-        # The support vectors that weren't recomputed hide Σ β × error of βᵀKβ. A small sample bounds that
-        # by Cauchy and Schwarz, twice over, and a large one by its mean and some standard errors. A sample
-        # can miss a few large errors, so these are also added up as a random walk.
-        hidden = 2 * math.sqrt(other_squares * others * changes / max(sampled, 1.0))
-        if sampled >= _ENOUGH_FOR_A_MEAN:
-            hidden = min(hidden, others * (abs(total) + _STANDARD_ERRORS * math.sqrt(squares)) / sampled)
-        hidden = max(hidden, math.sqrt(other_errors))
-        is_rough = status[index] > _STALLED and not batch.is_hard
+        hidden = _hidden_error((sampled, changes, total, squares), (others, other_squares, other_errors))
+        is_rough = _is_rough(status[index], batch.is_hard)
         allowed = _SLIGHTLY_LOOSE if support * support * cost < _SHORT else _LOOSE
         needs_support = hidden > 2 * allowed * min(tol, 1e-3) * abs(dual) and not is_rough
         if needs_support or not is_trusted:
@@ -149,7 +163,7 @@ def take_recomputed(
 
 
 @compiled
-def conclude(
+def final_statuses(
     found: Assessment,
     sizes: Floats,
     is_feasible: Mask,

@@ -21,6 +21,8 @@ from widemargin.solvers.settings import Settings
 from widemargin.solvers.solution import Method, Solution
 from widemargin.solvers.strategy import Strategy
 
+_USUAL_DISTANCE = 9.0  # the logarithm of the violation over its goal, at a cold start
+_HOPELESS_FLOOR = 0.01  # of the targets: a hard margin's β has then grown past what float64 can judge
 _RECORDING_PAUSE = 0.5  # seconds between the points that are written out for a checkpoint
 
 
@@ -45,11 +47,12 @@ class DecompositionSolver:
         self.beta = solution.beta[span]
         self.gradient = solution.gradient[span]
         self.errors = solution.errors[span]
+        # The drift is Σ‖change of β‖², by which the gradient's rounding errors grow: see `precision.py`.
         self.steps, self.drift = int(solution.steps[index]), float(solution.drift[index])
         self.counted = self.drift if self.errors.any() else 0.0  # the part of the drift that `errors` has
         diagonal = np.abs(gram.diagonal[self.problem.rows])
         self.magnitude = math.sqrt(diagonal.max()) * math.sqrt(diagonal.mean())  # of kernel values
-        self.span = float(np.abs(self.problem.target).max()) or self.magnitude * float(
+        self.target_size = float(np.abs(self.problem.target).max()) or self.magnitude * float(
             self.problem.upper.max()
         )
         self.itemsize = 8  # of the kernel values in use
@@ -72,15 +75,19 @@ class DecompositionSolver:
         while True:
             stop = self._minimise(whole)
             whole.write_beta(self.beta)
-            wants_float64 = stop is None and self.strategy.change(self._noise(self.drift) / self.span)
-            if wants_float64 and self.itemsize == 4:
-                whole = self._open(has_gradient=False)
+            if stop is None:
+                self.strategy.escalate(self._noise(self.drift) / self.target_size)
+                if self.strategy.uses_float64 and self.itemsize == 4:
+                    whole = self._open(has_gradient=False)
             found = self._assess(whole, refreshes=stop is None)
             if (status := self._ending(found, stop)) is not None:
                 return status
 
     def _minimise(self, subproblem: Subproblem, enough: float = 0.0) -> Status | None:
-        """Lower the violation to the goal, or to `enough`. Returns why the solve must stop, if it must."""
+        """Lower the violation to the goal, or to `enough`. Returns why the solve must stop, if it must.
+
+        It also returns, with None, when nothing moves or when the strategy is to change.
+        """
         wait = 2  # rounds until the next try at shrinking
         while True:
             violation = subproblem.select_working_set(*self.strategy.working_set_size(subproblem))
@@ -94,7 +101,8 @@ class DecompositionSolver:
                 if (shrunk := self._shrink(subproblem, violation)) is not None:
                     self._minimise(shrunk, max(enough, violation * plan.SHRUNK_REDUCTION))
                     subproblem.unshrink(shrunk)
-                    wait -= self.steps > steps
+                    if self.steps > steps:  # it paid, so try again at once
+                        wait = 1
                     continue
             if not self._improve_working_set(subproblem, violation, goal):
                 return None
@@ -117,7 +125,10 @@ class DecompositionSolver:
         return bool(has_moved)
 
     def _start_on_subsample(self, subproblem: Subproblem) -> None:
-        """Get the rough shape from some of the rows, so that most others can be shrunk away at once."""
+        """Solve roughly on some of the rows, so that most others can be shrunk away at once.
+
+        The idea is that of DC-SVM (Hsieh, Si and Dhillon, 2014), with a random part in place of clusters.
+        """
         pays = self.settings.shrinking and not (subproblem.tiles.is_stored or subproblem.is_cached)
         if pays and subproblem.size > plan.FEWEST_SUBSAMPLED:
             sample = subproblem.subsample(plan.SUBSAMPLE_SHARE)
@@ -141,7 +152,8 @@ class DecompositionSolver:
             if now() > self.recorded_at + _RECORDING_PAUSE:
                 subproblem.write_beta(self.beta)
                 self.recorded_at = now()
-            self.on_progress(max(0.0, 1 - math.log(max(1.0, self.strategy.best / max(goal, 1e-300))) / 9))
+            distance = math.log(max(1.0, self.strategy.best / max(goal, 1e-300)))
+            self.on_progress(max(0.0, 1 - distance / _USUAL_DISTANCE))
         return verdict or self.settings.stop_reason(self.steps)
 
     def _assess(self, whole: Subproblem, refreshes: bool) -> Assessment:
@@ -166,10 +178,11 @@ class DecompositionSolver:
 
     def _ending(self, found: Assessment, stop: Status | None) -> Status | None:
         """None to go on."""
-        if self.problem.is_hard and not found.floor < 0.01 * self.span:
+        if self.problem.is_hard and not found.floor < _HOPELESS_FLOOR * self.target_size:
             raise Unbounded(self.problem.rows, self.beta)
         if found.is_within(self.settings.tol):
             return Status.OPTIMAL
+        # The violation is little more than rounding, which alone takes up half the tolerance.
         is_at_floor = (
             found.violation <= 4 * found.floor and 2 * found.floor > self.settings.tol * found.tolerance
         )
@@ -179,7 +192,7 @@ class DecompositionSolver:
 
     def _goal(self, subproblem: Subproblem) -> float:
         problem, tol = self.problem, 0.0 if self.strategy.ignores_tolerance else self.settings.tol
-        noise = max(self._noise(self.drift), self.floor, 4 * ROUNDOFF * self.span)
+        noise = max(self._noise(self.drift), self.floor, 4 * ROUNDOFF * self.target_size)
         limit = precision.limit_for(tol, problem.scale, subproblem.ends, problem.split < len(problem.rows))
         return precision.goal_for(limit, noise)
 

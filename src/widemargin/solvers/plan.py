@@ -1,6 +1,7 @@
-"""Which method solves which problems, and every threshold on the way, each with its reason.
+"""The thresholds that decide which method solves which problems, each with its reason.
 
-These are pure functions of the problems' shape, the kernel's costs and the settings. Work is in cycles.
+`Solver.go_on` follows them. They are pure functions of the problems' shape, the kernel's costs and the
+settings. Work is in cycles.
 """
 
 import math
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.dual.problem import Indices
-from widemargin.kernels.tiles import WORTH_A_THREAD, Tiles
+from widemargin.kernels.tiles import WORTH_A_THREAD, WORTH_CACHING, Tiles
 from widemargin.runtime.vectors import padded
 from widemargin.solvers.settings import Settings
 
@@ -18,10 +19,10 @@ MOST_EXACT_ROWS = 700  # solved to float64 precision whatever the tolerance, for
 SMALL_BUDGET = 2e8  # for one problem in compiled code, which Ctrl-C can't interrupt: about 0.1 s
 _WORTH_SHARING = 1e7  # a lone problem with more work gains from threads, which the small solver can't give it
 _LONGEST_CACHED_ROW = 3000  # longer kernel rows spill out of the processor's cache
-WORTH_CACHING = 3.0  # for a value, about 90 dense features. Cheaper ones are as soon computed as read
 _SMALL_OVERHEAD = 40_000  # of each problem, however few its rows
 ALWAYS_SOLVED = 8  # variables, up to which solving a problem takes no longer than giving it up
 _SHORTEST_FOR_W = 200  # variables of a lone linear problem, up to which forming K beats keeping w
+_STEPS_FOR_W, _STEPS_FOR_A_FEATURE = 3000, 40  # SMO steps that take as long as a linear solver would
 _WIDEST_CHEAP_SPARSE = 1000  # features, beyond which sparse rows are slow to pack for the tile
 MOST_FETCHED = 2048  # variables of a remote problem that are sooner fetched than visited in round trips
 _WIDEST_REMOTE_HESSIAN = 1024  # features: the Hessian, of this size squared, travels at every step
@@ -39,11 +40,12 @@ FEWEST_SHRUNK = 600  # variables, under which one working set takes most of them
 SHRUNK_SHARE = 0.6  # a subproblem that would keep more isn't worth making
 SHRUNK_REDUCTION = 0.03  # of the violation, after which the other variables get another look
 FIRST_REVIEW = 3e7  # counting the free variables is negligible beside this much work
+REVIEW_GROWTH = 1.2  # of the work between reviews, so that a change of strategy is at most a fifth late
 _CRAWLING = 100  # SMO steps for each support vector; tens are usual
-_MOST_FAILURES = 30  # of SMO on a working set
+_MOST_SMO_FAILURES = 30  # of SMO on a working set
 _NEAR_ACTIVE_SET, _FAR_ACTIVE_SET = 0.15, 5.0  # its work, over the cube of the free variables
 # A gradient's recomputation *fails* if the violation hasn't halved since the last.
-FAILURES_FOR_FLOAT64, FAILURES_FOR_ACTIVE_SET, MOST_FAILURES = 2, 4, 8
+FAILURES_FOR_FLOAT64, FAILURES_FOR_ACTIVE_SET, MOST_FAILED_REFRESHES = 2, 4, 8
 
 # The linear solvers.
 LARGEST_FACTOR = 2048  # the order of a Cholesky factorisation that Ctrl-C can wait for
@@ -66,6 +68,7 @@ class Shape(NamedTuple):
 
     @property
     def is_exact(self) -> bool:
+        """Whether it is so small that it is solved to float64's precision."""
         return self.is_local and self.rows <= MOST_EXACT_ROWS
 
     @property
@@ -73,7 +76,7 @@ class Shape(NamedTuple):
         return self.can_keep_w and (self.is_local or self.features <= _WIDEST_REMOTE_HESSIAN)
 
     @property
-    def needs_kernel(self) -> bool:
+    def tries_small_solver(self) -> bool:
         """A linear batch has a use for K only if its problems are short."""
         many = self.problems >= 3 and (self.is_dense or self.features <= _WIDEST_CHEAP_SPARSE)
         is_wide = self.is_dense and self.rows <= self.features
@@ -111,8 +114,9 @@ def plan(shape: Shape, costs: Costs | None, settings: Settings) -> Plan:
         return NO_SMALL_SOLVER
     steps = settings.max_steps
     if shape.keeps_w and not shape.is_exact:  # for about as long as keeping w would take
-        steps = min(steps, 3000 + 40 * shape.features)
+        steps = min(steps, _STEPS_FOR_W + _STEPS_FOR_A_FEATURE * shape.features)
     threads = max(1, min(threads_for(work + _SMALL_OVERHEAD * shape.problems, settings), caches))
+    # A call should be worth its Python, and each thread should get about four, so that they end together.
     by_work = int(_WORTH_SHARING / (shape.largest**2 * costs.value + _SMALL_OVERHEAD / 8))
     return Plan(steps, threads, max(1, min(by_work, shape.problems // (4 * threads) + 3 * (threads == 1))))
 
@@ -160,9 +164,10 @@ def prefers_active_set(pace: Pace, is_hard: bool, settings: Settings) -> bool:
     """Whether SMO crawls, and has spent what the active-set method would cost."""
     # The farther the optimum, the more variables must join and leave the free set.
     needed = SMALL_BUDGET + (_NEAR_ACTIVE_SET + _FAR_ACTIVE_SET * min(1.0, pace.distance)) * pace.free**3
+    # The free set must leave room in the working set for violators.
     is_affordable = pace.free < 0.7 * active_working_set(0, settings)[0] and pace.work > needed
     crawls = pace.steps > _CRAWLING * pace.support or (is_hard and pace.work > 20 * pace.work_at_last_halving)
-    return (is_affordable and crawls) or pace.failures > _MOST_FAILURES
+    return (is_affordable and crawls) or pace.failures > _MOST_SMO_FAILURES
 
 
 def is_hopeless(pace: Pace, pass_work: float) -> bool:

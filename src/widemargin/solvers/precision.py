@@ -12,9 +12,8 @@ from widemargin.dual.problem import Floats
 
 _ROUNDOFF_32 = 2.0**-24
 _SAFETY = 8.0  # the worst of many entries against the usual one, on top of the kernel's roughness
-_VIOLATION = (
-    6.0  # times the usual error: how far the violation, a difference of two extremes, tends to be off
-)
+_VIOLATION = 6.0  # times the usual error: how far the violation, a difference of two extremes, is off
+_UNDER = 0.98  # of the tolerance, so that the certify step, which rounds otherwise, agrees
 _AFFORDABLE = 0.3  # of the tolerance: room that is sooner left for noise than the gradient is recomputed
 
 
@@ -44,7 +43,7 @@ def limit_for(tol: float, scale: float, ends: Floats, two_sums: bool) -> float:
 def goal_for(limit: float, usual_error: float) -> float:
     """The violation to steer for: under the limit by the noise, but never into the noise."""
     room = _VIOLATION * usual_error if _VIOLATION * usual_error <= _AFFORDABLE * limit else 2 * usual_error
-    return max(max(0.98 * limit - room, limit / 2), usual_error)
+    return max(max(_UNDER * limit - room, limit / 2), usual_error)
 
 
 @register_jitable

@@ -21,6 +21,8 @@ from widemargin.solvers.small.solver import solve_small
 from widemargin.solvers.solution import UNFINISHED, Listener, Solution
 from widemargin.solvers.vast_columns import VastColumns
 
+_PREPARED = {"gram", "linear", "vast_columns"}  # the cached properties
+
 
 @dataclass(frozen=True, eq=False)
 class Solver:
@@ -48,7 +50,7 @@ class Solver:
     def with_settings(self, **changes: Any) -> "Solver":
         """A solver that shares what this one has prepared."""
         other = replace(self, settings=replace(self.settings, **changes))
-        vars(other).update(vars(self) | vars(other))
+        vars(other).update({name: vars(self)[name] for name in vars(self).keys() & _PREPARED})
         return other
 
     def solve(
@@ -77,7 +79,7 @@ class Solver:
             refresh(self.gram.exact, batch, problems, *point, self.settings.threads)
             solution.drift[problems] = 0.0
         solution.forget_weights(problems)
-        self.go_on(batch, solution, None, is_careful=afresh)
+        self.go_on(batch, solution, None, in_float64=afresh)
 
     def threads_for(self, work: float) -> int:
         """A kernel function of the user's is called from one thread."""
@@ -85,15 +87,15 @@ class Solver:
         return 1 if is_callable else plan.threads_for(work, self.settings)
 
     def go_on(
-        self, batch: Batch, solution: Solution, listener: Listener | None, is_careful: bool = False
+        self, batch: Batch, solution: Solution, listener: Listener | None, in_float64: bool = False
     ) -> None:
-        """Solve the unfinished problems. If `is_careful`, with neither float32 nor the small solver."""
+        """Solve the unfinished problems. If `in_float64`, with neither float32 nor the small solver."""
         if self.vast_columns is not None and self.vast_columns.solve(self, batch, solution, listener):
-            is_careful = True  # K would lose the other columns
+            in_float64 = True  # for any that those rounds left, since float32 would lose the other columns
         if not self.backend.is_local:
             self._solve_short_ones_here(batch, solution, listener)
         shape = self._shape(batch, batch.sizes)
-        if shape.needs_kernel and not is_careful:
+        if shape.tries_small_solver and not in_float64:
             tiles = self.gram.exact if shape.is_exact else self.gram.fast
             costs = plan.Costs(
                 tiles.cost, np.dtype(tiles.dtype).itemsize, tiles.is_stored, isinstance(tiles, CompiledTiles)
@@ -105,7 +107,7 @@ class Solver:
             if shape.keeps_w:
                 self._solve_linear(batch, solution, unfinished, listener)
             else:
-                self._decompose(batch, solution, unfinished, listener, is_careful)
+                self._decompose(batch, solution, unfinished, listener, in_float64)
 
     def _shape(self, batch: Batch, sizes: Indices) -> plan.Shape:
         backend = self.backend
@@ -133,7 +135,7 @@ class Solver:
             parallel_map(solve_one, problems.tolist(), threads)
 
     def _decompose(
-        self, batch: Batch, solution: Solution, problems: Indices, listener: Listener | None, is_careful: bool
+        self, batch: Batch, solution: Solution, problems: Indices, listener: Listener | None, in_float64: bool
     ) -> None:
         from widemargin.solvers.decomposition import DecompositionSolver
         from widemargin.solvers.strategy import Strategy
@@ -141,21 +143,22 @@ class Solver:
         sizes, settings = batch.sizes[problems], self.settings
         shape, solution.gram = self._shape(batch, sizes), self.gram
         threads = self.threads_for(shape.largest**2 * shape.problems * self.gram.fast.cost)
-        abreast = plan.side_by_side(shape, threads)
-        if 1 < abreast < len(sizes) < 4 * abreast and (odd := len(sizes) % abreast):
+        concurrent = plan.side_by_side(shape, threads)
+        if 1 < concurrent < len(sizes) < 4 * concurrent and (odd := len(sizes) % concurrent):
             # The odd ones out would leave threads idle, so they go afterwards and share them all.
-            self._decompose(batch, solution, problems[:-odd], listener, is_careful)
-            return self._decompose(batch, solution, problems[-odd:], listener, is_careful)
+            self._decompose(batch, solution, problems[:-odd], listener, in_float64)
+            return self._decompose(batch, solution, problems[-odd:], listener, in_float64)
 
         def solve_one(index: int) -> None:
-            resources = Resources(threads // abreast, settings.cache_bytes // abreast, WorkCounter())
-            strategy = Strategy(batch.problem(index), settings, shape.is_exact, is_careful)
+            resources = Resources(threads // concurrent, settings.cache_bytes // concurrent, WorkCounter())
+            strategy = Strategy(batch.problem(index), settings, shape.is_exact, in_float64)
             on_progress = listener and partial(solution.report, listener)
-            means = settings, resources, strategy, on_progress
-            DecompositionSolver(self.backend, self.gram, batch, solution, index, *means).solve()
+            DecompositionSolver(
+                self.backend, self.gram, batch, solution, index, settings, resources, strategy, on_progress
+            ).solve()
             solution.report(listener)
 
-        parallel_map(solve_one, problems[np.argsort(-sizes, kind="stable")].tolist(), abreast)
+        parallel_map(solve_one, problems[np.argsort(-sizes, kind="stable")].tolist(), concurrent)
 
     def _solve_short_ones_here(self, batch: Batch, solution: Solution, listener: Listener | None) -> None:
         """Fetch the rows of remote problems that are too short to be worth round trips."""

@@ -40,7 +40,10 @@ class Strategy:
         if violation < self.best / 2:
             self.best, self._best_at = violation, work
         if work > self._next_review:
-            self._next_review, self._support = 1.2 * work, max(self._support, subproblem.count_support())
+            self._next_review, self._support = (
+                plan.REVIEW_GROWTH * work,
+                max(self._support, subproblem.count_support()),
+            )
             counts = steps, self.smo_failures, self._support, subproblem.count_free()
             pace = plan.Pace(work, self._best_at, *counts, self._whole_violation / abs(self.problem.scale))
             self._wants_active_set |= plan.prefers_active_set(pace, self.problem.is_hard, self.settings)
@@ -49,18 +52,17 @@ class Strategy:
 
     @property
     def is_changing(self) -> bool:
-        """Whether the solver should leave its subproblems and call `change`."""
+        """Whether the solver should leave its subproblems and call `escalate`."""
         return self._wants_active_set and not self.uses_active_set
 
-    def change(self, relative_noise: float) -> bool:
-        """Take up what is due. Returns whether kernel values are now in float64."""
+    def escalate(self, relative_noise: float) -> None:
+        """Turn to float64, or to the active-set method, if either is due."""
         self.uses_active_set = self._wants_active_set | (self._failures >= plan.FAILURES_FOR_ACTIVE_SET)
         is_defeated = self._failures >= plan.FAILURES_FOR_FLOAT64 or relative_noise > _NOISIEST
         self.uses_float64 |= self.uses_active_set or is_defeated
-        return self.uses_float64
 
     def after_failure(self, violation: float) -> Status | None:
         """The solver came to rest, but not within the tolerance. Returns a status if it should give up."""
         self._failures += not violation < self._lowest / 2
         self._lowest = min(self._lowest, violation)
-        return Status.STALLED if self._failures > plan.MOST_FAILURES else None
+        return Status.STALLED if self._failures > plan.MOST_FAILED_REFRESHES else None

@@ -123,7 +123,7 @@ class _Rounds:
             self.inner.go_on(shifted, found, listener and (lambda done, _: listener(done, None)))
             weights = centres[problems] + part.sum(values[variables] * found.beta[:, None])
             centres[problems] = weights * (1 - factors**2)
-            self._conclude(part, found, values[variables], weights)
+            self._unscale(part, found, values[variables], weights)
             solution.take_over(found, problems, variables)
             solution.gram = found.gram
         return solution
@@ -133,7 +133,7 @@ class _Rounds:
         operator, unit = self.inner.linear, np.eye(1, len(self.scales), column)
         return operator.scores(batch.offsets[[0, -1]], batch.rows, operator.from_features(unit))
 
-    def _conclude(self, batch: Batch, found: Solution, values: Floats, weights: Floats) -> None:
+    def _unscale(self, batch: Batch, found: Solution, values: Floats, weights: Floats) -> None:
         """Turn a round's solution into one of the true problem, unfinished if it falls short."""
         factors, operator, tol = self.scales[self.columns], self.inner.linear, self.tol
         is_final = found.status >= Status.MAX_ITER

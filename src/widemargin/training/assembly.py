@@ -27,7 +27,7 @@ def assemble(
     unit_costs, weights = costs[None], []
     for dual, solution in solved:
         machines = formulation.from_dual(dual.batch, solution)
-        cells = dual.cells[: coefficients.size]  # any second variables for the rows come last, and are idle
+        cells = dual.cells[: coefficients.size]  # ν-regression's second variables are 0 by now
         coefficients.put(cells, machines.beta[: len(cells)])
         if machines.divisors is not None and not rows.are_all_rows:
             unit_costs = (

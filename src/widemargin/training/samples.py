@@ -34,11 +34,12 @@ class Samples:
         present, is_classifier = np.flatnonzero(rows.owners >= 0), job.formulation.is_classifier
         classes = rows.targets[rows.owners[present]] if is_classifier else np.zeros(len(present), int)
         weights, self.total = rows.row_weights[present], len(present)
-        priorities = weights / (1 - np.random.default_rng(0).random(self.total))
-        order = np.argsort(-priorities)
+        random, self.has_weights = np.random.default_rng(0), bool(np.ptp(weights))
+        priorities = weights / (1 - random.random(self.total))
+        order = np.argsort(-priorities) if self.has_weights else random.permutation(self.total)
         order = order[classes[order].astype(np.min_scalar_type(classes.max())).argsort(kind="stable")]
         self.order, self.classes, self.priorities = present[order], classes[order], priorities[order]
-        self.ranks, self.has_weights = ranks_in_class(self.classes)[0], bool(np.ptp(weights))
+        self.ranks = ranks_in_class(self.classes)[0]
         self.sizes, self.masses = np.bincount(classes), np.bincount(classes, weights)
         width = job.data.shape[-1] if job.data.is_dense and not job.kernel.is_supplied else 1
         self.first_size = int(min(self.total / 4, _FIRST_ROWS, max(50, _FIRST_CELLS / width)))

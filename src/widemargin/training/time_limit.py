@@ -59,7 +59,8 @@ def _on_all_rows(job: Job, max_time: float, cutoff: float, resumption: Resumptio
         except OutOfTime:
             resumption = resumption._replace(share=resumption.share / 2)
         else:
-            resumption = resumption._replace(points=fit.points or resumption.points)
+            share = min(1.0, 1.25 * resumption.share)
+            resumption = resumption._replace(points=fit.points or resumption.points, share=share)
             if _is_complete(fit):
                 return fit if fit.points is None else fit._replace(resumption=resumption._replace(best=fit))
     return resumption.best._replace(resumption=resumption)

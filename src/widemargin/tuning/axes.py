@@ -19,7 +19,7 @@ _ROWS_MEASURED = 128  # for the typical distance
 
 
 def axes_for(searcher: Any, search: SearchSettings) -> dict[str, Axis]:
-    shape, owner = searcher._kernel_shape(), type(searcher).__name__
+    shape, owner = searcher._kernel_without_gamma(), type(searcher).__name__
     wanted = {
         name: vars(searcher)[f"{name}s"] for name in ("C", "epsilon", "nu") if f"{name}s" in vars(searcher)
     }
@@ -64,7 +64,10 @@ def _is_count(values: Any) -> bool:
 def _unit(name: str, search: SearchSettings) -> float:
     """A value that suits the data, and follows the units of its features and targets."""
     estimator, unique = search.estimator, search.rows
-    shape, spread = estimator._kernel_shape(), 1.0 if len(search.classes) else unique.target_spread()[1]
+    shape, spread = (
+        estimator._kernel_without_gamma(),
+        1.0 if len(search.classes) else unique.target_spread()[1],
+    )
     if name == "epsilon":
         return spread / 10
     if name == "gamma":

@@ -124,7 +124,7 @@ class Search(KernelMachine):
             }
         given_y, y = y, inputs.column(self, y, count)
         targets, class_weights = self._targets(y, count, weights)
-        rows = UniqueRows.of(data, self._kernel_shape(), targets, weights)
+        rows = UniqueRows.of(data, self._kernel_without_gamma(), targets, weights)
         estimator = self._estimator(verbose=False, max_time=None)
         classes, y = (self.classes_, y) if is_classifier(self) else (np.empty(0), targets)
         shown = None

@@ -61,4 +61,4 @@ def _fold(search: SearchSettings, number: int) -> Fold:
 def _kernel(search: SearchSettings, point: Point, fold: Fold) -> Kernel:
     estimator, rows = clone(search.estimator).set_params(**point), fold.rows
     trained = rows._replace(rows=rows.rows[rows.weights > 0], weights=rows.weights[rows.weights > 0])
-    return estimator._kernel(estimator._kernel_shape(), search.data, trained)
+    return estimator._kernel(estimator._kernel_without_gamma(), search.data, trained)

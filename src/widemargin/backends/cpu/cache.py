@@ -4,12 +4,11 @@ import numpy as np
 
 from widemargin.dual.problem import Floats, Indices
 from widemargin.kernels.sweep import Array
-from widemargin.kernels.tiles import WORTH_A_THREAD, Tiles
+from widemargin.kernels.tiles import WORTH_A_THREAD, WORTH_CACHING, Tiles
 from widemargin.runtime.threads import parallel_map
 from widemargin.runtime.vectors import aligned_empty, padded
 from widemargin.solvers.backend import Resources
 from widemargin.solvers.kernel_rows import KernelRows, gather, reserve, subtract_rows
-from widemargin.solvers.plan import WORTH_CACHING
 
 _FEWEST_ROWS = 256  # fewer wouldn't hold the first working sets
 _READING = 0.4  # cycles for a value

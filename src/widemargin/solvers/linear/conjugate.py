@@ -1,4 +1,7 @@
-"""Newton directions by diagonally preconditioned conjugate gradients, for systems too large to factorise."""
+"""Newton directions for systems too large to factorise, by conjugate gradients (Hestenes and Stiefel, 1952).
+
+The preconditioner is the diagonal.
+"""
 
 import numpy as np
 
