@@ -98,9 +98,13 @@ class KernelMachine(BaseEstimator):
             job = job._replace(earlier=earlier, checkpoint=state.get("checkpoint"))
         with progress_bar(f"Fitting {type(self).__name__}", bool(self.verbose)) as show:
             job = job if show is None else job._replace(on_progress=show)
+            resumption = self.__dict__.pop("_resumption", None)
             if job.settings.deadline == math.inf:
                 return train(job)
-            return train_in_time(job, float(self.max_time), state.get("_resumption"), may_resume)
+            fit = train_in_time(job, float(self.max_time), resumption, may_resume)
+        if may_resume and fit.resumption is not None:
+            self._resumption = fit.resumption
+        return fit
 
     def _calibration_seed(self) -> int | None:
         return None
@@ -157,9 +161,6 @@ class KernelMachine(BaseEstimator):
         self.n_iter_: Any = int(fit.steps[0])
         self.n_support_ = np.array([len(fit.model.support)], np.int32)
         self.kernel_evaluations_, self.solvers_ = fit.evaluations, method_names(fit.methods)
-        self.__dict__.pop("_resumption", None)
-        if fit.resumption is not None and fit.resumption.problem:
-            self._resumption = fit.resumption
         self._expose(fit.model, fit.certificate)
 
     def _expose(self, model: Model, certificate: Certificate | None) -> None:

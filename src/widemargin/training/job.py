@@ -66,3 +66,4 @@ class Resumption(NamedTuple):
     best: Fit  # the last that was complete, usually of a sample
     points: list[DualPoint] | None  # on all the rows
     share: float  # of `max_time` that the solvers may take. Stopping them takes the rest
+    earlier: Model | None = None  # in place of `points`, for a machine that keeps only w

@@ -27,7 +27,7 @@ def train_in_time(job: Job, max_time: float, resumption: Resumption | None, may_
     deadline, problem = job.settings.deadline, _identity(job) if may_resume else ()
     cutoff = deadline + _CERTIFYING * max_time + _GRACE
     if resumption is not None and resumption.problem == problem:
-        return _on_all_rows(job._replace(earlier=None), max_time, cutoff, resumption)
+        return _on_all_rows(job._replace(earlier=resumption.earlier), max_time, cutoff, resumption)
     job.formulation.check_solvable(job.rows, job.formulation.unit_costs(job.rows, job.class_weights))
     if job.checkpoint is not None:
         Checkpoint(job.checkpoint, job)  # which refuses a bad file before any time is spent
@@ -60,9 +60,11 @@ def _on_all_rows(job: Job, max_time: float, cutoff: float, resumption: Resumptio
             resumption = resumption._replace(share=resumption.share / 2)
         else:
             share = min(1.0, 1.25 * resumption.share)
-            resumption = resumption._replace(points=fit.points or resumption.points, share=share)
+            earlier = fit.model if fit.points is None else None
+            resumption = resumption._replace(points=fit.points, share=share, earlier=earlier)
             if _is_complete(fit):
-                return fit if fit.points is None else fit._replace(resumption=resumption._replace(best=fit))
+                is_cut_short = fit.status == Status.MAX_TIME
+                return fit._replace(resumption=resumption._replace(best=fit) if is_cut_short else None)
     return resumption.best._replace(resumption=resumption)
 
 
