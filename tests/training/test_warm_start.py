@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import clone
-from svm_truth import assert_optimal, blobs, for_every_machine, problem_for, scores
+from svm_truth import MACHINES, assert_optimal, blobs, for_every_machine, problem_for, scores
 
-from widemargin import SVC, SVR, NuSVC
+from widemargin import SVC, SVR, NuSVC, audit
 
 
 def rows_of(X, y, which):
@@ -60,6 +60,23 @@ def test_rows_that_were_rescaled_in_place_are_found_by_number():
     X, y = problem_for(SVC, 1200)
     model = SVC(warm_start=True).fit(X, y)
     assert 0.7 * model.n_iter_ > model.fit(1.01 * X + 0.01, y).n_iter_
+
+
+@pytest.mark.parametrize(
+    ("machine", "classes"), [*((machine, 0) for machine in MACHINES), (SVC, 3), (NuSVC, 3)]
+)
+def test_carried_sums_stay_true_and_save_kernel_values(machine, classes):
+    X, y = blobs(3200, classes, spread=3) if classes else problem_for(machine, 3200)
+    X[::8] = X[1::8]
+    model = machine(gamma=0.02 if classes else 0.25, warm_start=True)
+    model.set_params(**{"nu": 0.85} if machine is NuSVC else {}).fit(*rows_of(X, y, slice(3000)))
+    cold, spent = model.kernel_evaluations_, []
+    for first in range(30, 200, 30):
+        rows, targets = rows_of(X, y, np.random.default_rng(first).permutation(3000) + first)
+        spent.append(model.fit(sparse.csr_array(rows) if first == 90 else rows, targets).kernel_evaluations_)
+        assert model.certificate_.status == "optimal"
+        assert audit(model, rows, targets).kkt_violation <= model.tol
+    assert np.median(spent) < (0.9 if classes else 0.6) * cold  # these blobs have many free vectors
 
 
 def test_removed_rows_leave_no_trace():

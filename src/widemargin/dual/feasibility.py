@@ -10,22 +10,30 @@ from widemargin.runtime.compiling import compiled, internal
 _NEGLIGIBLE = 1e-14  # of ‖β‖₁: what rounding leaves of a sum
 
 
-def made_feasible(batch: Batch, guess: Floats) -> Floats:
-    """A feasible point near `guess`. A variable that only rounding keeps off its bound is put on it."""
+def made_feasible(batch: Batch, guess: Floats, moves_few: bool = False) -> Floats:
+    """A feasible point near `guess`. A variable that only rounding keeps off its bound is put on it.
+
+    With `moves_few`, the sums are restored by as few variables as can do it.
+    """
     lower, upper, nearly = batch.lower, batch.upper, 1 - 1e-13
     beta = np.where(guess >= upper * nearly, upper, np.where(guess <= lower * nearly, lower, guess))
-    _restore_sums(batch, beta)
+    _restore_sums(batch, beta, moves_few)
     return beta
 
 
 @compiled
-def _restore_sums(batch: Batch, beta: Floats) -> None:
+def _restore_sums(batch: Batch, beta: Floats, moves_few: bool) -> None:
     for index in range(len(batch.splits)):
         begin, end = batch.offsets[index], batch.offsets[index + 1]
         middle = begin + batch.splits[index]
         for group in range(1 if middle == end else 2):
             span = slice(middle if group else begin, end if group else middle)
-            restore_sum(beta[span], batch.lower[span], batch.upper[span], batch.totals[index, group])
+            own, lower, upper = beta[span], batch.lower[span], batch.upper[span]
+            total = batch.totals[index, group]
+            if moves_few:
+                missing = total - exact_sum(own)
+                _move_in_turn(own, lower, upper, missing, _NEGLIGIBLE * (abs(total) + abs(missing)))
+            restore_sum(own, lower, upper, total)
 
 
 @compiled

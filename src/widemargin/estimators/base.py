@@ -95,7 +95,9 @@ class KernelMachine(BaseEstimator):
         state = vars(self)
         if may_resume := self.warm_start or state.get("checkpoint") is not None:
             earlier = state.get("_model") if self.warm_start else None
-            job = job._replace(earlier=earlier, checkpoint=state.get("checkpoint"))
+            job = job._replace(
+                earlier=earlier, checkpoint=state.get("checkpoint"), carries_sums=self.warm_start
+            )
         with progress_bar(f"Fitting {type(self).__name__}", bool(self.verbose)) as show:
             job = job if show is None else job._replace(on_progress=show)
             resumption = self.__dict__.pop("_resumption", None)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -39,6 +39,9 @@ class Model:
     allowance: float = 0.0  # the error that scores may have, which decides whether float32 is used
     items: Any = None  # all the training items, if a callable kernel is to be given them as they came
     w: Any = None  # a row for each linear machine. None for a model from a file that holds only its vectors
+
+    # For a warm start: see `training.carried_sums`. It is no field, so no copy or file has it.
+    carried_sums = cast(Any, None)
 
     @classmethod
     def of_weights(cls, w: Any, biases: Floats) -> "Model":

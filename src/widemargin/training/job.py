@@ -34,6 +34,7 @@ class Job(NamedTuple):
     checkpoint: PathLike | None = None
     on_progress: Callable[[float], None] | None = None  # is told the fraction that is done
     points: list[DualPoint] | None = None  # for each batch, where a fit of this very job stopped
+    carries_sums: bool = False  # whether a later fit may start from this one
 
     def solver(self) -> Solver:
         is_centred = self.kernel.name == "linear" and self.formulation.sums_to_zero

@@ -19,6 +19,7 @@ from widemargin.solvers.solution import Method, Solution
 from widemargin.training import supplied_kernels
 from widemargin.training.assembly import assemble
 from widemargin.training.calibration import Calibration
+from widemargin.training.carried_sums import CarriedSums, can_carry, gradient_at
 from widemargin.training.checkpoint import Checkpoint
 from widemargin.training.job import DualPoint, Fit, Job
 from widemargin.training.separability import explain, refuse_inseparable
@@ -59,6 +60,8 @@ class _Training:
             refuse_inseparable(job, self.costs, self.is_indefinite)
         self.checkpoint = None if job.checkpoint is None else Checkpoint(job.checkpoint, job)
         self.warm_start = None if job.earlier is None else WarmStart(job, job.earlier)
+        is_simple = job.carries_sums and self.checkpoint is None and len(self.batches) == 1
+        self.carries_sums = is_simple and can_carry(job, len(self.batches[0]))
         self.offset = 0.0  # of the targets
         self.solutions: list[Solution] = []
         self._duals: dict[range, DualBatch] = {}
@@ -74,8 +77,14 @@ class _Training:
         has_listener = self.checkpoint is not None or self.job.on_progress is not None
         for numbers, dual in zip(self.batches, self.duals(), strict=True):
             self.offset, listener = dual.offset, partial(self._report, numbers) if has_listener else None
-            start = self._start(numbers, dual)
-            self.solutions.append(self.formulation.solve(self.solver, dual.batch, *start, listener))
+            (beta, gradient), known = self._start(numbers, dual), None
+            if self.carries_sums and self.warm_start is not None and self.job.points is None:
+                known = gradient_at(self.job, self.warm_start, dual, beta)
+            gradient = gradient if known is None else known.gradient
+            self.solutions.append(self.formulation.solve(self.solver, dual.batch, beta, gradient, listener))
+            if known is not None:
+                self.solutions[-1].errors += known.errors
+                self.solutions[-1].evaluations[0] += known.evaluations
             if self.checkpoint is not None:
                 self.checkpoint.save(self.solutions[-1].beta)
 
@@ -132,6 +141,10 @@ class _Training:
         if self.is_indefinite or job.kernel.is_indefinite:
             statuses = np.maximum(statuses, Status.STATIONARY)
         status = Status(statuses.max())
+        if self.carries_sums and status == Status.OPTIMAL:
+            dual = next(self.duals())
+            divisors = self.formulation.from_dual(dual.batch, solutions[0]).divisors
+            model.carried_sums = CarriedSums.of(job, dual, solutions[0], divisors)
         has_collapsed = self.formulation.has_collapsed(parameters, status, job.rows, solutions[0].gram)
         is_near = status <= Status.STATIONARY or bool((found.violation <= _USABLE * found.tolerance).all())
         methods = reduce(or_, (int(np.bitwise_or.reduce(solution.methods)) for solution in solutions))

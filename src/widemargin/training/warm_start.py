@@ -21,21 +21,27 @@ class WarmStart:
     """Equal rows form a group. The earlier coefficients are summed by group, for each machine and sign."""
 
     def __init__(self, job: Job, model: Model) -> None:
-        now, before = _identities(job, model)
-        names, firsts, self.groups = np.unique(now, return_index=True, return_inverse=True)
+        self.model = model
+        self.is_by_value = not (
+            job.kernel.is_supplied or model.kernel.is_supplied or _are_rescaled(job, model)
+        )
+        by_number = np.append(job.rows.owners, -1)[np.minimum(model.support, len(job.rows.owners))]
+        now = identities(job) if self.is_by_value else np.arange(len(job.rows.rows))
+        before = row_digests(model.vectors).view(complex)[:, 0] if self.is_by_value else by_number
+        self.names, firsts, self.groups = np.unique(now, return_index=True, return_inverse=True)
+        self.rows, self.vector_groups = job.rows.rows[firsts], places_of(self.names, before)
         starts, positions, values = model.weights
-        groups = _places(names, before)[positions]
+        groups = self.vector_groups[positions]
+        self.numbers, self.signs = np.arange(len(starts) - 1), np.ones(len(starts) - 1)
         machines = np.arange(len(starts) - 1).repeat(np.diff(starts))
         if job.formulation.is_classifier:
             # Equal rows may differ in class, so a vector that has kept its place speaks for that row.
-            owners = np.append(job.rows.owners, -1)[np.minimum(model.support, len(job.rows.owners))][
-                positions
-            ]
+            owners = by_number[positions]
             owners = np.where((owners >= 0) & (self.groups[owners] == groups), owners, firsts[groups])
             classes = np.where(groups >= 0, job.rows.targets[owners], -1)
-            numbers, signs = _renumbered(job, 2 * machines + (values < 0), classes, len(starts) - 1)
-            machines, values = numbers[machines], values * signs[machines]
-        is_kept, self.count = (groups >= 0) & (machines >= 0), len(names)
+            self.numbers, self.signs = _renumbered(job, 2 * machines + (values < 0), classes, len(starts) - 1)
+            machines, values = self.numbers[machines], values * self.signs[machines]
+        is_kept, self.count = (groups >= 0) & (machines >= 0), len(self.names)
         keys = 2 * (machines * self.count + groups) + (values < 0)
         self.keys, places = np.unique(keys[is_kept], return_inverse=True)
         self.totals = np.append(np.bincount(places, np.abs(values[is_kept])), 0.0)
@@ -44,8 +50,8 @@ class WarmStart:
         batch = dual.batch
         keys = 2 * (batch.spread(np.array(numbers)) * self.count + self.groups[dual.positions])
         sides = [
-            (1.0, batch.upper, _places(self.keys, keys)),
-            (-1.0, -batch.lower, _places(self.keys, keys + 1)),
+            (1.0, batch.upper, places_of(self.keys, keys)),
+            (-1.0, -batch.lower, places_of(self.keys, keys + 1)),
         ]
         wanted, fullness, sizes = np.zeros(len(keys)), np.zeros(len(keys)), np.zeros(len(keys))
         for _, bounds, places in sides:
@@ -53,20 +59,16 @@ class WarmStart:
             own = places[is_own]
             fullness[is_own] = self.totals[own] / np.bincount(own, bounds[is_own])[own]
             sizes[is_own] += self.totals[own] / np.bincount(own)[own]
-        factors = batch.spread(_factors(batch, fullness, sizes))
+        self.factors = _factors(batch, fullness, sizes)
+        factors = batch.spread(self.factors)
         for sign, bounds, places in sides:
             wanted += sign * _filled(places, self.totals[places] * factors, bounds, sign * batch.target)
-        return made_feasible(batch, wanted)
+        return made_feasible(batch, wanted, moves_few=self.model.carried_sums is not None)
 
 
-def _identities(job: Job, model: Model) -> tuple[Any, Any]:
-    """Of the unique rows and of the earlier vectors: digests, or row numbers where values can't tell."""
-    if job.kernel.is_supplied or model.kernel.is_supplied or _are_rescaled(job, model):
-        return np.arange(len(job.rows.rows)), np.append(job.rows.owners, -1)[
-            np.minimum(model.support, len(job.rows.owners))
-        ]
-    # The first digest is enough, since a clash would only make the start a little worse.
-    return np.frombuffer(job.data.checksum(True))[::2][job.rows.rows], row_digests(model.vectors)[:, 0]
+def identities(job: Job) -> Any:
+    """The unique rows' two digests, as complex numbers so that they sort as one."""
+    return np.frombuffer(job.data.checksum(True), complex)[job.rows.rows]
 
 
 def _are_rescaled(job: Job, model: Model) -> bool:
@@ -74,14 +76,13 @@ def _are_rescaled(job: Job, model: Model) -> bool:
     some = np.flatnonzero(model.support < job.data.shape[0])[:: len(model.support) // 32 + 1]
     if len(some) < 2 or model.vectors.shape[1] != job.data.shape[1]:
         return False
-    vectors, rows = (
-        sparse.csr_array(part) for part in (model.vectors[some], job.data.take(model.support[some]))
-    )
+    vectors = sparse.csr_array(model.vectors[some])
+    rows = sparse.csr_array(job.data.take(model.support[some]))
     own, others = abs(vectors - rows).sum(axis=1), abs(vectors[1:] - rows[:-1]).sum(axis=1)
     return bool(own.min() > 0 and own.mean() < others.mean() / 4)
 
 
-def _places(ordered: Any, wanted: Any) -> Indices:
+def places_of(ordered: Any, wanted: Any) -> Indices:
     """−1 for those that are missing."""
     places = ordered.searchsorted(wanted)
     return np.where(np.append(ordered, -2)[places] == wanted, places, -1)

@@ -45,10 +45,8 @@ class WeightsTraining:
             data = data.fetched(np.arange(data.shape[0]))
         self.data, self.constant = data, self.formulation.constant
         self.operator = data.linear_operator(None, lambda: job.settings.threads, self.constant)
-        self.count, self.classes = (
-            self.formulation.problems(job.rows),
-            self.formulation.joint_classes(job.rows),
-        )
+        self.count = self.formulation.problems(job.rows)
+        self.classes = self.formulation.joint_classes(job.rows)
         self.penalty = "l2" if getattr(self.formulation, "is_joint", False) else self.formulation.penalty
         self.done = np.zeros(self.count)
 

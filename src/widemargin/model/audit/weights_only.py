@@ -62,9 +62,8 @@ def examine_weights(
     lower = np.where(is_classifier & (targets > 0), 0.0, -limits)
     upper = np.where(is_classifier & (targets < 0), 0.0, limits)
     ridge = is_squared * beta / (2 * np.where(has_cost, costs, 1.0))
-    penalty, conjugate = (
-        (np.abs(weights).sum(), 0.0) if is_l1 else (weights @ weights / 2, combined @ combined / 2)
-    )
+    penalty = np.abs(weights).sum() if is_l1 else weights @ weights / 2
+    conjugate = 0.0 if is_l1 else combined @ combined / 2
     losses = costs * slack ** (1 + is_squared)
     dual = (targets - ridge / 2) @ beta - epsilon * alpha.sum() - conjugate
 

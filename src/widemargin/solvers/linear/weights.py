@@ -71,9 +71,7 @@ def _hinge(linear: LinearProblem, start: Floats | None) -> Weights:
     for _ in range(_TIGHTENINGS):
         if status != Status.OPTIMAL or not tol < point.gap < np.inf:
             break
-        linear.settings, linear.tolerance = (
-            replace(linear.settings, tol=linear.settings.tol / 100),
-            linear.tolerance / 100,
-        )
+        linear.settings = replace(linear.settings, tol=linear.settings.tol / 100)
+        linear.tolerance /= 100
         point, status = Newton(linear).solve(point)
     return Weights(point.weights, point.beta, status, methods)
