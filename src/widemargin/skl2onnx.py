@@ -66,7 +66,8 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         )
     for constant in graph.constants:
         array = numpy_helper.to_array(constant)
-        container.add_initializer(constant.name, constant.data_type, array.shape, array.ravel())
+        entries = list(constant.string_data) or array.ravel()  # older ONNX takes text only as bytes
+        container.add_initializer(constant.name, constant.data_type, array.shape, entries)
     for node in graph.nodes:
         attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
         container.add_node(

@@ -128,24 +128,6 @@ def test_a_forked_child_fits_after_its_parent_has_used_threads():
     assert child.exitcode == 0
 
 
-def test_compiled_code_runs_where_no_cache_can_be_written():
-    """One small function stands for all, which share a decorator: a whole fit would compile for a while."""
-    program = """
-import errno, tempfile, numpy
-
-def refuse(*arguments, **options):
-    raise OSError(errno.EROFS, "Read-only file system")
-
-tempfile.TemporaryFile = refuse  # Numba's test of each folder
-from widemargin import SVC
-from widemargin.model import voting
-
-assert voting._count.stats.cache_path is None
-print(voting.tally(numpy.ones((3, 1)), 3, False))
-"""
-    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[[2. 1. 0.]]"
-
-
 def test_only_xz_files_need_lzma():
     program = """
 import sys

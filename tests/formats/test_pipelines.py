@@ -22,7 +22,7 @@ from sklearn.metrics import r2_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
-from widemargin import SVC, SVR, ModelFileError, OneClassSVM, audit, load, save, save_onnx
+from widemargin import SVC, SVR, LinearSVC, ModelFileError, OneClassSVM, audit, load, save, save_onnx
 
 onnxruntime = pytest.importorskip("onnxruntime")
 RELEASED = Path(__file__).parent / "saved"
@@ -128,6 +128,7 @@ def test_a_changed_pipeline_is_refused(change, tmp_path):
         (SVC(), TWO, "decision_function"),
         (SVC(kernel="laplacian", probability=True), NAMES[FOUR], "predict_proba"),
         (SVR(), TARGETS, "predict"),
+        (LinearSVC(), FOUR, "decision_function"),
         (OneClassSVM(), None, "decision_function"),
     ],
 )
@@ -137,7 +138,9 @@ def test_skl2onnx_converts_our_estimators(machine, y, method, dtype):
     import widemargin.skl2onnx  # noqa: F401
 
     model, rows = make_pipeline(StandardScaler(), machine).fit(X, y), (X + 0.1).astype(dtype)
-    session = onnxruntime.InferenceSession(skl2onnx.to_onnx(model, rows[:1]).SerializeToString())
+    session = onnxruntime.InferenceSession(
+        skl2onnx.to_onnx(model, rows[:1], target_opset=20).SerializeToString()
+    )
     *labels, values = run(session, rows)
     expected = getattr(model, method)(rows)
     assert_allclose(values if expected.ndim == 2 else values[:, -1], expected, atol=1e-4)

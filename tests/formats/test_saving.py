@@ -11,7 +11,7 @@ from formats.model_catalogue import MAKERS, TWO, X, answers, fitted
 from scipy import sparse
 from sklearn import svm
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import make_scorer
+from sklearn.metrics import accuracy_score, make_scorer
 
 from widemargin import SVC, SVCCV, ModelFileError, audit, load, save
 from widemargin.formats import archive
@@ -62,7 +62,11 @@ def test_a_loaded_model_can_be_audited_and_fitted_again(tmp_path):
         (lambda: SVC(), NotFittedError, "not fitted"),
         (lambda: SVC(kernel=lambda a, b: a @ b.T).fit(X, TWO), ValueError, "callable kernel"),
         (lambda: svm.SVC().fit(X, TWO), TypeError, "sklearn"),
-        (lambda: SVCCV(Cs=[1], gammas=[1], scoring=make_scorer(np.dot)).fit(X, TWO), ValueError, "scoring"),
+        (
+            lambda: SVCCV(Cs=[1], gammas=[1], scoring=make_scorer(accuracy_score)).fit(X, TWO),
+            ValueError,
+            "scoring",
+        ),
     ],
 )
 def test_what_is_not_data_is_refused_and_the_old_file_stays(make, error, reason, tmp_path):

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from widemargin import __version__
+from widemargin.cli.compile import compile
 from widemargin.cli.demo import demo
 from widemargin.cli.evaluate import evaluate
 from widemargin.cli.export import export
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in demo, train, predict, evaluate, export:
+for command in demo, train, predict, evaluate, export, compile:
     app.command()(command)
 
 

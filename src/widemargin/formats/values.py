@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import model_selection
 
 # Loading builds objects of no other classes than these and the estimators.
 _SPLITTERS = (
@@ -57,7 +56,7 @@ def encode(value: Any, other: Callable[[Any], Any] = _refuse) -> Any:
     if isinstance(value, np.random.RandomState):
         return {"$random_state": encode(value.get_state())}
     name = type(value).__name__
-    if name in _SPLITTERS and type(value) is getattr(model_selection, name):
+    if name in _SPLITTERS and type(value) is _splitter_class(name):
         settings = vars(value) | getattr(value, "cvargs", {})
         return {
             "$splitter": [
@@ -104,11 +103,17 @@ def _csr(content: list[Any]) -> sparse.csr_array:
     return matrix
 
 
+def _splitter_class(name: str) -> Any:
+    from sklearn import model_selection  # slow to import, and most models have no splitter
+
+    return getattr(model_selection, name)
+
+
 def _splitter(content: list[Any]) -> Any:
     name, settings = content
     if name not in _SPLITTERS:
         raise ValueError(f"{name!r} is no splitter")
-    return getattr(model_selection, name)(**settings)
+    return _splitter_class(name)(**settings)
 
 
 def _random_state(state: Any) -> np.random.RandomState:

@@ -1,9 +1,13 @@
 """From the scores of class pairs to a score for each class."""
 
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
+from scipy.sparse import csc_array
 
 from widemargin.dual.problem import Floats, Indices
-from widemargin.runtime.compiling import compiled
+from widemargin.formulations.classifier import class_pairs
 
 
 def winners(scores: Floats, paired_classes: int, break_ties: bool = False) -> Indices:
@@ -15,22 +19,21 @@ def winners(scores: Floats, paired_classes: int, break_ties: bool = False) -> In
 
 def tally(scores: Floats, classes: int, with_margins: bool) -> Floats:
     """Rows × classes from pairs × rows: the votes, and `with_margins` a tie-breaker of under ⅓."""
-    votes, margins = np.zeros((2, classes, scores.shape[1]))
+    signs = _signs(classes)
     # As in scikit-learn, a score of 0 goes to the later class in plain votes, and otherwise to the earlier.
-    _count(np.ascontiguousarray(scores), bool(with_margins), votes, margins)
-    return (votes + margins / (3 * (np.abs(margins) + 1)) if with_margins else votes).T
+    wins = scores >= 0 if with_margins else scores > 0
+    votes = signs @ wins + np.arange(classes * 1.0)[:, None]  # class j is the later of j pairs
+    if not with_margins:
+        return votes.T
+    margins = signs @ scores
+    return (votes + margins / (3 * (np.abs(margins) + 1))).T
 
 
-@compiled
-def _count(scores: Floats, zero_wins: bool, votes: Floats, margins: Floats) -> None:
-    pair = 0
-    for first in range(len(votes)):
-        for second in range(first + 1, len(votes)):
-            for row in range(scores.shape[1]):
-                score = scores[pair, row]
-                wins = (score > 0) | (zero_wins & (score == 0))
-                votes[first, row] += wins
-                votes[second, row] += not wins
-                margins[first, row] += score
-                margins[second, row] -= score
-            pair += 1
+@lru_cache(maxsize=4)
+def _signs(classes: int) -> Any:
+    """Classes × pairs: 1 for the pair's earlier class, and −1 for its later."""
+    pairs = class_pairs(classes)
+    signs = csc_array(
+        (np.tile(np.array([1, -1], np.float32), len(pairs)), pairs.ravel(), np.arange(0, pairs.size + 1, 2))
+    )
+    return signs.toarray() if classes <= 32 else signs  # a sparse product is slow to start

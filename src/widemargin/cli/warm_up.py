@@ -1,0 +1,64 @@
+"""Small jobs that together call every compiled function, with each of its signatures."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from widemargin import SVC, SVCCV, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
+from widemargin.formats.libsvm_data import read_libsvm
+
+_random = np.random.default_rng(0)
+X = _random.normal(size=(3000, 4))
+SPARSE = sparse.random_array((3000, 6000), density=0.002, format="csr", rng=_random)
+VALUES = X[:, 0] + _random.normal(size=len(X))
+TWO, THREE = VALUES > 0, np.digitize(VALUES, [-1, 1])
+
+
+def _kernel_machines() -> None:
+    for count in 60, 900, 3000:  # solved exactly, by the small solver, and by decomposition
+        rows, two = X[:count], TWO[:count]
+        SVC().fit(rows, two).predict(X)
+        SVC(kernel="precomputed").fit(rows @ rows.T, two)
+        SVC(C=1000, cache_size=1).fit(rows, two)
+    SVC(warm_start=True).fit(X.round(), TWO).fit(X.round(), TWO)
+    SVC().fit(SPARSE, TWO).predict(SPARSE)
+    for machine in NuSVC(), SVR(), NuSVR(), OneClassSVM():
+        machine.fit(X[:900], TWO[:900])
+
+
+def _probabilities_and_searches() -> None:
+    SVC(probability=True).fit(X, THREE).predict(X)
+    SVCCV(Cs=[1, 10], gammas=[0.1]).fit(X[:900], THREE[:900])
+
+
+def _linear_machines() -> None:
+    for rows in X, SPARSE, SPARSE[:, :300].toarray():
+        SVC(kernel="linear", C=100).fit(rows, TWO).predict(rows)
+    # A shared dense part slows coordinate descent, which leaves these wide rows to Newton's method.
+    wide = sparse.hstack([SPARSE, 30 * X], format="csr")
+    for count in 1200, 3000:
+        SVR(kernel="linear", epsilon=0, C=100).fit(wide[:count], VALUES[:count])
+
+
+def _liblinear_machines() -> None:
+    for rows in X, SPARSE:
+        for settings in {}, {"loss": "hinge"}, {"penalty": "l1"}, {"multi_class": "crammer_singer"}:
+            LinearSVC(**settings).fit(rows, THREE).predict(rows)
+        LinearSVR(loss="squared_epsilon_insensitive").fit(rows, VALUES)
+
+
+def _readers() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "rows")).write_text("1 1:0.5\n")
+        read_libsvm(path)
+
+
+STAGES = {
+    "kernel machines": _kernel_machines,
+    "probabilities and searches": _probabilities_and_searches,
+    "linear machines": _linear_machines,
+    "LinearSVC and LinearSVR": _liblinear_machines,
+    "file readers": _readers,
+}
