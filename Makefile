@@ -34,7 +34,7 @@ lint: .venv/.development
 
 .venv/lowest/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear .venv/lowest
-	grep -oE '"[a-z0-9-]+(\[[a-z,]+\])?>=[0-9.]+"' pyproject.toml \
+	grep -oE '"[a-z0-9-]+(\[[a-z,]+\])?>=[0-9.]+' pyproject.toml \
 		| sed -E 's/"|\[.*\]//g; s/>=/==/' > .venv/lowest/versions.txt
 	.venv/lowest/bin/pip install --quiet --constraint .venv/lowest/versions.txt --editable ".[test]"
 	touch $@
