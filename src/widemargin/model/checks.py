@@ -19,6 +19,7 @@ _FEW = 24  # support vectors that are sooner all recomputed than sampled
 _ENOUGH_FOR_A_MEAN, _STANDARD_ERRORS = 30, 5.0
 # Uncertainties in the objectives, over `tol` × the dual, worth removing: by any pass, and by a short one.
 _LOOSE, _SLIGHTLY_LOOSE = 0.1, 0.005
+_GENEROUS = 10.0  # an estimated error is about this many times the usual one
 _SHORT = 5e6  # cycles for a machine's support vectors among themselves: about a millisecond
 _CHEAP = 1e8  # cycles for all the rows of the unfinished machines: a few hundredths of a second
 
@@ -30,17 +31,17 @@ def _is_rough(status: int, is_hard: bool) -> bool:
 
 
 @register_jitable
-def _hidden_error(sample: tuple[float, float, float, float], others: tuple[float, float, float]) -> float:
+def _hidden_error(sample: tuple[float, float, float, float], others: tuple[float, float]) -> float:
     """A bound on Σ β × error, in βᵀKβ, over the support vectors that weren't recomputed.
 
     `sample` has the sampled ones' count, Σ error², Σ β × error and Σ (β × error)². `others` has the rest's
-    count, Σ β², and Σ (β × estimated error)².
+    count and Σ β².
     """
-    (sampled, changes, total, squares), (count, beta_squares, estimates) = sample, others
+    (sampled, changes, total, squares), (count, beta_squares) = sample, others
     hidden = 2 * math.sqrt(beta_squares * count * changes / max(sampled, 1.0))  # twice Cauchy and Schwarz's
     if sampled >= _ENOUGH_FOR_A_MEAN:
         hidden = min(hidden, count * (abs(total) + _STANDARD_ERRORS * math.sqrt(squares)) / sampled)
-    return max(hidden, math.sqrt(estimates))  # a sample can miss a few large errors
+    return hidden
 
 
 @compiled
@@ -148,10 +149,13 @@ def take_recomputed(
         if not is_first_look:
             continue
 
-        hidden = _hidden_error((sampled, changes, total, squares), (others, other_squares, other_errors))
+        hidden = _hidden_error((sampled, changes, total, squares), (others, other_squares))
         is_rough = _is_rough(status[index], batch.is_hard)
         allowed = _SLIGHTLY_LOOSE if support * support * cost < _SHORT else _LOOSE
-        needs_support = hidden > 2 * allowed * min(tol, 1e-3) * abs(dual) and not is_rough
+        # A sample can miss a few large errors, so the estimated ones are added up too, as a random walk.
+        likely = max(hidden, math.sqrt(other_errors) / _GENEROUS)
+        hidden = max(hidden, math.sqrt(other_errors))
+        needs_support = likely > 2 * allowed * min(tol, 1e-3) * abs(dual) and not is_rough
         if needs_support or not is_trusted:
             for i in span:
                 marks[i] = not is_done[i] and (beta[i] != 0 or not is_trusted)

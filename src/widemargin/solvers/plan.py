@@ -79,7 +79,7 @@ class Shape(NamedTuple):
     def tries_small_solver(self) -> bool:
         """A linear batch has a use for K only if its problems are short."""
         many = self.problems >= 3 and (self.is_dense or self.features <= _WIDEST_CHEAP_SPARSE)
-        is_wide = self.is_dense and self.rows <= self.features
+        is_wide = self.is_dense and 2 * self.rows <= self.features  # K then costs less than the sweeps
         is_short = self.largest <= (_LONGEST_CACHED_ROW if many or is_wide else _SHORTEST_FOR_W)
         return not self.keeps_w or (self.is_local and (self.is_exact or is_short))
 
