@@ -43,9 +43,8 @@ def as_expansion(model: Model, class_sizes: Any) -> tuple[Model, Any]:
     """
     if model.w is None or not len(model.support) or (len(model.biases) > 1 and model.class_sizes is None):
         return model, class_sizes
-    starts, positions, values = model.weights
     lengths = np.ravel(to_dense(abs(model.vectors).max(axis=1)))
-    sizes = csr_array((np.abs(values), positions, starts), shape=(len(model.biases), len(lengths))) @ lengths
+    sizes = abs(model.weights.as_matrix(len(lengths))) @ lengths
     if 2.0**-53 * sizes.max() * lengths.max() < 1e-6:
         return model, class_sizes
     count, classes = len(model.biases), 2 if class_sizes is None else len(class_sizes)

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from widemargin.dual.problem import Floats, Indices
 from widemargin.formulations.formulation import DualBatch
@@ -68,9 +67,7 @@ def gradient_at(job: Job, warm: WarmStart, dual: DualBatch, start: Floats) -> Kn
     sources[warm.numbers[kept]], factors[warm.numbers[kept]] = kept, warm.signs[kept]
     factors *= warm.factors
     machines, groups = batch.spread(np.arange(batch.problems)), warm.groups[dual.positions]
-    starts, positions, values = model.weights
-    earlier = sparse.csr_array((values, positions, starts), (len(starts) - 1, len(model.support)))
-    earlier = earlier[sources].toarray() * factors[:, None]
+    earlier = model.weights.as_matrix(len(model.support))[sources].toarray() * factors[:, None]
     change, has_left = np.zeros((batch.problems, len(warm.names))), warm.vector_groups < 0
     np.add.at(change, (machines, groups), start)
     np.subtract.at(change.T, warm.vector_groups[~has_left], earlier.T[~has_left])

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from widemargin.backends.dask import worker_kernel as worker
 from widemargin.backends.dask.pool import WorkerPool
@@ -105,6 +104,5 @@ class RemoteTiles(Tiles):
 def _columns(weights: Weights, width: int, piece: slice) -> Weights:
     if piece.stop >= width and not piece.start:
         return weights
-    shape = len(weights.starts) - 1, width
-    matrix = sparse.csr_array((weights.values, weights.positions, weights.starts), shape=shape)[:, piece]
+    matrix = weights.as_matrix(width)[:, piece]
     return Weights(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data)

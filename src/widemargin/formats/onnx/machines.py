@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from widemargin.formats.onnx.graph import INTEGER, Graph
 from widemargin.kernels.layout import medians, to_dense
@@ -32,8 +31,7 @@ def scores(graph: Graph, model: Model, X: str, width: int) -> str:
         values, weights = X, to_dense(model.linear_weights) if has_weights else np.zeros((machines, width))
     else:
         _require_room(machines * (count + 4 * classes) + (0 if model.vectors is None else count * width))
-        starts, positions, coefficients = model.weights
-        weights = csr_array((coefficients, positions, starts), shape=(machines, count)).toarray()
+        weights = model.weights.as_matrix(count).toarray()
         values = _kernel_values(graph, model, X)
     return graph("Add", graph("MatMul", values, weights.T), model.biases)
 

@@ -70,8 +70,7 @@ def error_bound(model: Model, smaller: Model, n_jobs: int | None) -> float:
     exact = [replace(each, allowance=0.0, biases=0 * each.biases) for each in (model, smaller)]
     squares, sizes = np.zeros((2, len(model.biases)))
     for sign, each in zip((1, -1), exact, strict=True):
-        starts, positions, values = each.weights
-        weights = sparse.csr_array((values, positions, starts), shape=(len(each.biases), len(each.support)))
+        weights = each.weights.as_matrix(len(each.support))
         differences = exact[0].scores(each.vectors, n_jobs) - exact[1].scores(each.vectors, n_jobs)
         squares += sign * (weights * differences.T).sum(axis=1)
         sizes += abs(weights) @ np.sqrt(Gram(each.kernel, each.vectors, 0).diagonal)
