@@ -16,6 +16,7 @@ SUITES = [
     "table",
     "avx2",
     "further",
+    "wide",
     "large",
     "search",
     "linear",

@@ -16,7 +16,7 @@ from benchmarks.racing import Contender, Job
 
 PEERS = ("scikit-learn", "LIBSVM", "intelex float64", "intelex float32")
 LIBSVM_MACHINES = ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR")
-LIBSVM_KERNELS = {"poly": 1, "rbf": 2, "precomputed": 4}
+LIBSVM_KERNELS = {"linear": 0, "poly": 1, "rbf": 2, "precomputed": 4}
 LIBSVM_FLAGS = {"C": "c", "nu": "n", "gamma": "g", "degree": "d", "coef0": "r", "epsilon": "p"}
 PEER_WARM_UP_ROWS = 300
 OUR_WARM_UP_ROWS = 4000  # enough to compile what large problems use
@@ -37,14 +37,16 @@ def peers(problem: Problem) -> dict[str, Contender]:
     found: dict[str, Contender] = {"scikit-learn": partial(estimator_job, "sklearn.svm", problem)}
     if kernel in LIBSVM_KERNELS and problem.weights is None:
         found["LIBSVM"] = partial(_libsvm_job, problem)
-    if kernel in ("rbf", "poly") and problem.machine != "OneClassSVM":
+    if kernel in ("rbf", "poly", "linear") and problem.machine != "OneClassSVM":
         found["intelex float64"] = partial(estimator_job, "sklearnex.svm", problem)
         found["intelex float32"] = partial(_float32_job, problem)
     return found
 
 
 def fit(module: str, problem: Problem, **extra: Any) -> Any:
-    parameters = problem.parameters | {"tol": TOLERANCE, "cache_size": CACHE_MEGABYTES} | extra
+    parameters = problem.parameters | {"tol": TOLERANCE} | extra
+    if module != OURS:
+        parameters["cache_size"] = CACHE_MEGABYTES
     if parameters["kernel"] == "laplacian" and module != OURS:
         parameters["kernel"] = partial(laplacian_kernel, gamma=parameters["gamma"])
     if parameters.get("probability"):

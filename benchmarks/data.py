@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from benchmarks import generated
+
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")  # where Debian's dataset-fashion-mnist puts it
-REGRESSION = {"abalone", "cadata", "cpu_act", "kin8nm", "protein"}
+REGRESSION = {"abalone", "cadata", "cpu_act", "diamonds", "kin8nm", "protein"}
 
 
 @dataclass(frozen=True)
@@ -32,14 +34,20 @@ class Data:
 
 
 def load(folder: Path, name: str) -> Data:
-    """Dense features and regression targets are standardised. Sparse sets are left as they are."""
-    X, y, split = _fashion_mnist() if name == "fashion-mnist" else _archive(folder / f"{name}.npz")
+    """Dense features and regression targets are standardised. Sparse and generated sets stay as they are."""
+    if name in generated.SETS:
+        X, y = generated.SETS[name]()
+        split = len(y) - generated.TEST_ROWS
+        return Data(X[:split], y[:split], X[split:], y[split:])
+    X, y, split = _fashion_mnist() if name.startswith("fashion-mnist") else _archive(folder / f"{name}.npz")
     if not sparse.issparse(X):
         X = _standardised(X, split)
     if name in REGRESSION:
         y = _standardised(y, split)
     if name == "covtype50k":
         y = (y == 2).astype(np.float64)
+    if name == "fashion-mnist-odd":
+        y = y % 2
     return Data(X[:split], y[:split], X[split:], y[split:])
 
 

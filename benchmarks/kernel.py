@@ -18,6 +18,8 @@ def against(columns: Any, parameters: dict[str, Any]) -> Callable[[Any], np.ndar
     def matrix(rows: Any) -> np.ndarray:
         if name == "laplacian":
             return np.exp(-gamma * cdist(rows, columns, "cityblock"))
+        if name == "linear":
+            return products(rows)
         if name == "poly":
             return (products(gamma * rows) + parameters["coef0"]) ** parameters["degree"]
         values = products(2 * gamma * rows)

@@ -1,0 +1,42 @@
+"""Generated data, for the shapes that the public sets lack."""
+
+from functools import partial
+
+import numpy as np
+
+TEST_ROWS = 1000  # after the training rows
+Labelled = tuple[np.ndarray, np.ndarray]
+
+
+def embeddings(rows: int, classes: int, noise: float) -> Labelled:
+    """Rows of length 1 and 768 features, most of whose spread lies in 64 directions."""
+    random = np.random.default_rng(0)
+    y = random.permutation(rows + TEST_ROWS) % classes
+    hidden = random.normal(size=(classes, 64))[y] + noise * random.normal(size=(len(y), 64))
+    X = hidden @ (random.normal(size=(64, 768)) / np.sqrt(np.arange(1, 65))[:, None])
+    X += 0.3 * random.normal(size=X.shape)
+    return X / np.linalg.norm(X, axis=1, keepdims=True), y.astype(float)
+
+
+def normal(rows: int, features: int) -> Labelled:
+    X = np.random.default_rng(0).normal(size=(rows + TEST_ROWS, features))
+    return X, (X[:, :50].sum(axis=1) > 0).astype(float)
+
+
+def many_classes(classes: int, rows_each: int, features: int) -> Labelled:
+    random = np.random.default_rng(0)
+    y = np.arange(classes * rows_each + TEST_ROWS) % classes
+    return random.normal(size=(classes, features))[y] + random.normal(size=(len(y), features)), y.astype(
+        float
+    )
+
+
+SETS = {
+    "embeddings": partial(embeddings, 20_000, 2, 6),
+    "embeddings-50": partial(embeddings, 10_000, 50, 2),
+    "normal-3000x4096": partial(normal, 3000, 4096),
+    "normal-1000x20000": partial(normal, 1000, 20_000),
+    "normal-150x50000": partial(normal, 150, 50_000),
+    "300-classes": partial(many_classes, 300, 10, 32),
+    "100-classes": partial(many_classes, 100, 20, 128),
+}
