@@ -14,9 +14,12 @@ from widemargin.runtime.compiling import compiled, internal
 @internal
 def mark_deciding(
     batch: Batch, index: int, beta: Floats, gradient: Floats, errors: Floats, worst_only: bool, marks: Mask
-) -> None:
-    """Mark the variables that could violate, or be the worst violators, if each is off by its error."""
-    epsilon = batch.epsilons[index]
+) -> float:
+    """Mark the variables that could violate, or be the worst violators, if each is off by its error.
+
+    Returns the least that the violation could then be.
+    """
+    epsilon, violation = batch.epsilons[index], 0.0
     for group in range(2):
         members = variables_of(batch, index, group)
         # Bounds on the largest rising score, and on the smallest falling score.
@@ -34,6 +37,8 @@ def mark_deciding(
             rise = gradient[i] + rise_offset(beta[i], batch.upper[i], epsilon) + errors[i]
             fall = gradient[i] + fall_offset(beta[i], batch.lower[i], epsilon) - errors[i]
             marks[i] = ((rise >= rise_cut) & (rise > -np.inf)) | ((fall <= fall_cut) & (fall < np.inf))
+        violation = max(violation, least_top - most_bottom)
+    return violation
 
 
 class _Lists(NamedTuple):

@@ -130,10 +130,10 @@ class KernelMachine(BaseEstimator):
                 self.__dict__.pop(name, None)
             return inputs.items(self, X, reset=True)
         if self.kernel != "precomputed":
-            return inputs.features(self, X, reset=True)
+            return inputs.numbers(self, X, reset=True)
         if sparse.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported. Pass a dense matrix.")
-        X = inputs.features(self, X, reset=True, check_finite=False)  # the test for symmetry does it
+        X = inputs.numbers(self, X, reset=True, check_finite=False)  # the test for symmetry does it
         if X.shape[0] != X.shape[1]:
             assert_all_finite(X, input_name="X")
             raise ValueError(
@@ -200,7 +200,7 @@ class KernelMachine(BaseEstimator):
 
     def _new_rows(self, X: Any) -> Any:
         kernel = self._fitted_model().kernel
-        return inputs.new_features(self, X) if kernel.function is None else inputs.items(self, X, False)
+        return inputs.numbers(self, X, False) if kernel.function is None else inputs.items(self, X, False)
 
     def _scores(self, X: Any) -> Floats:
         return self._fitted_model().scores(self._new_rows(X), self.n_jobs)

@@ -12,8 +12,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from widemargin.dual.problem import Floats, Indices
+from widemargin.kernels.pieces import in_float64
 
 MOST_FEATURES = 2**31 - 1
+_KEPT_TYPES = [np.dtype(code) for code in "dfe?bBhHiIqQ"]  # any other becomes the first
 
 
 def _is_plain(array: Any, dimensions: int, kinds: str = "fiub") -> bool:
@@ -26,22 +28,25 @@ def _is_plain(array: Any, dimensions: int, kinds: str = "fiub") -> bool:
 
 
 def _is_finite(array: Any) -> bool:
+    if array.dtype.kind != "f":
+        return True
     if array.size < 4096:
         return bool(np.isfinite(array).all())
     with np.errstate(over="ignore", invalid="ignore"):
         return math.isfinite(array.sum(dtype=np.float64 if array.itemsize < 4 else None))
 
 
-def _aligned(X: Any) -> Any:
-    X = np.ascontiguousarray(X, np.float64)
-    return X if X.flags.aligned else X.copy()
-
-
-def features(estimator: Any, X: Any, reset: bool, check_finite: bool = True) -> Any:
+def features(estimator: Any, X: Any, reset: bool) -> Any:
     """X as a C-contiguous float64 array or a canonical float64 CSR array. The input is never changed."""
+    X = numbers(estimator, X, reset)
+    return X if sparse.issparse(X) else in_float64(np.asarray(X))
+
+
+def numbers(estimator: Any, X: Any, reset: bool, check_finite: bool = True) -> Any:
+    """As `features`, but dense rows keep their type and order, to be converted piece by piece."""
     is_sparse = sparse.issparse(X) and X.ndim == 2
-    if is_sparse or _is_plain(X, 2):
-        X = canonical(X) if is_sparse else _aligned(X)
+    if is_sparse or (_is_plain(np.asarray(X) if type(X) is np.memmap else X, 2) and X.itemsize <= 8):
+        X = canonical(X) if is_sparse else X
         expected = "feature_names_in_" not in vars(estimator) and (
             reset or X.shape[1] == estimator.n_features_in_
         )
@@ -49,25 +54,12 @@ def features(estimator: Any, X: Any, reset: bool, check_finite: bool = True) -> 
             if reset:
                 estimator.n_features_in_ = X.shape[1]
             return X
-    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
-    X = canonical(X) if sparse.issparse(X) else _aligned(X)
+    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=_KEPT_TYPES)
+    X = canonical(X) if sparse.issparse(X) else X
     if check_finite and get_config()["assume_finite"]:  # the kernels would take a NaN for a large distance
         with config_context(assume_finite=False):
             assert_all_finite(X, input_name="X")
     return X
-
-
-def new_features(estimator: Any, X: Any) -> Any:
-    """As `features`, but an array of numbers keeps its type and order: a model converts it piece by piece."""
-    rows = np.asarray(X) if type(X) is np.memmap else X
-    is_expected = _is_plain(rows, 2) and "feature_names_in_" not in vars(estimator) and rows.itemsize <= 8
-    if (
-        is_expected
-        and rows.shape[1] == estimator.n_features_in_
-        and (rows.dtype.kind != "f" or _is_finite(rows))
-    ):
-        return rows
-    return features(estimator, X, reset=False)
 
 
 def canonical(X: Any) -> Any:

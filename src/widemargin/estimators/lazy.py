@@ -29,7 +29,8 @@ def training_data(estimator: Any, X: Any, held: ExitStack) -> Backend:
     """The back end for a fit. With a client, Dask's rows stay on the workers while `held` is open."""
     client = _current_client() if is_dask(X) else None
     if client is None:
-        return CpuBackend(estimator._training_rows(computed(X)), estimator.kernel == "precomputed")
+        rows = estimator._training_rows(computed(X))
+        return CpuBackend(rows, estimator.kernel == "precomputed", callable(estimator.kernel))
     if estimator._kernel_without_gamma().is_supplied:
         raise ValueError(
             "A cluster can't train with a precomputed or a callable kernel. Use a built-in kernel, or pass "

@@ -13,7 +13,7 @@ SAMPLED_ROWS = 64  # enough for a median within the bulk of a column
 def linear_centre(X: Matrix) -> Array:
     """A point near the rows, 0 in every column that is mostly 0. Subtracting it keeps rows sparse."""
     if is_dense(X):
-        return _offsets(X) if 0 < len(X) <= SAMPLED_ROWS else medians(X)
+        return _offsets(X.astype(np.float64)) if 0 < len(X) <= SAMPLED_ROWS else medians(X)
     centre, sample = np.zeros(X.shape[1]), X[:: (X.shape[0] - 1) // SAMPLED_ROWS + 1] if X.shape[0] else X
     columns, counts = np.unique(sample.indices, return_counts=True)
     if len(crowded := columns[counts > sample.shape[0] / 2]):
@@ -36,7 +36,7 @@ def centred(X: Any, centre: Array | None) -> Any:
     if centre is None:
         return X
     if is_dense(X):
-        return X - centre
+        return np.subtract(X, centre, order="C")
     if not centre.any():
         return X
     columns, count = np.flatnonzero(centre), X.shape[0]
@@ -49,5 +49,7 @@ def scaled(X: Matrix, factors: Array | None) -> Matrix:
     if factors is None:
         return X
     return (
-        X * factors if is_dense(X) else type(X)((X.data * factors[X.indices], X.indices, X.indptr), X.shape)
+        np.multiply(X, factors, order="C")
+        if is_dense(X)
+        else type(X)((X.data * factors[X.indices], X.indices, X.indptr), X.shape)
     )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from widemargin.kernels.layout import Matrix
-from widemargin.kernels.summaries import columns_of, entries_of
+from widemargin.kernels.layout import Matrix, columns_of, entries_of
+from widemargin.kernels.pieces import pieces_of, rows_in_float64
 from widemargin.kernels.sweep import Array
 from widemargin.runtime.compiling import compiled, internal
 
@@ -11,7 +11,9 @@ from widemargin.runtime.compiling import compiled, internal
 def row_digests(X: Matrix) -> Array:
     """Two whole numbers of 53 bits for each row, as floats. They don't depend on how the row is stored."""
     digests = np.empty((X.shape[0], 2))
-    _digest(*entries_of(X), columns_of(X), digests)
+    for piece in pieces_of(X):
+        rows = rows_in_float64(X, piece)
+        _digest(*entries_of(rows), columns_of(rows), digests[piece])
     return digests
 
 

@@ -4,10 +4,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from widemargin.kernels.arranging import ArrangedRows
 from widemargin.kernels.gemm import GemmTiles, Operand, operand_for
-from widemargin.kernels.gram import arranged
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import is_dense, row_count, to_dense
+from widemargin.kernels.pieces import in_float64
 from widemargin.kernels.rounding import Rounding, round_rows
 from widemargin.kernels.sweep import Array, PackedRows, Weights, sweep
 from widemargin.kernels.tiles import CallableTiles, CompiledTiles
@@ -107,7 +108,9 @@ class _Compiled(Expansion):
     """In float32 if that is measured to be within the allowance on the vectors themselves."""
 
     def __init__(self, kernel: Kernel, vectors: Any, weights: Weights, allowance: float) -> None:
-        self.layout, self.vectors = arranged(kernel, vectors)
+        arranged = ArrangedRows(kernel, in_float64(vectors))
+        assert arranged.whole is not None
+        self.layout, self.vectors = arranged.layout, arranged.whole
         self.formula, self.weights, self.order = kernel.formula, weights, np.arange(vectors.shape[0])
         self.rounding: Rounding | None = None
         if len(weights.starts) == 2:
@@ -115,7 +118,7 @@ class _Compiled(Expansion):
         self.matrix = weights.as_matrix(len(self.order)) if len(weights.starts) > _MOST_SWEPT_SUMS else None
         # Only a radial kernel's error is as small for any new row as it is for the vectors.
         if kernel.is_radial and len(self.order) > MOST_IN_FLOAT64 and allowance > 0 and self.matrix is None:
-            self._try_float32(kernel, allowance)
+            self._try_float32(arranged, allowance)
         self.cost = len(self.order) * self._tiles(self.vectors).cost + len(weights.values) / 8 + 50
 
     def _alternate_signs(self) -> None:
@@ -130,10 +133,10 @@ class _Compiled(Expansion):
         order = ranks.argsort(kind="stable")
         self.order, self.weights = positions[order], Weights(starts, np.arange(len(order)), values[order])
 
-    def _try_float32(self, kernel: Kernel, allowance: float) -> None:
+    def _try_float32(self, arranged: ArrangedRows, allowance: float) -> None:
         exact, expected = self._tiles(self.vectors), None
         for expand in (True, False):
-            rounded = round_rows(kernel, self.vectors, expand)
+            rounded = round_rows(arranged, expand)
             if rounded is None:
                 return
             rounding, rows, _ = rounded

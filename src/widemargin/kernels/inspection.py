@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from widemargin.kernels.layout import frozen
+from widemargin.kernels.pieces import in_float64, pieces
 from widemargin.kernels.sweep import Array
 from widemargin.runtime.compiling import compiled
 from widemargin.runtime.threads import parallel_map
 
 MOST_INSPECTED = 200  # rows of a callable kernel, or of any test for definiteness
 _FLOAT32_SLACK = 1e-6  # matrices are often computed in float32
-_ROWS_AT_ONCE = 1024
+_CELLS_AT_ONCE = 1 << 21
 
 
 def require_symmetric(matrix: Array, threads: int = 1) -> None:
@@ -16,16 +18,16 @@ def require_symmetric(matrix: Array, threads: int = 1) -> None:
     size = len(matrix)
     probe = 2 * np.sin(np.arange(1.0, size + 1) ** 2)
 
-    def share(begin: int) -> Array:
+    def share(band: slice) -> Array:
         difference = np.zeros(size)
-        _add_asymmetry(matrix, probe, begin, min(begin + _ROWS_AT_ONCE, size), difference)
+        _add_asymmetry(frozen(in_float64(matrix[band])), probe, band.start, difference)
         return difference
 
     with np.errstate(invalid="ignore"):
-        asymmetry = np.abs(sum(parallel_map(share, range(0, size, _ROWS_AT_ONCE), threads))).max()
+        asymmetry = np.abs(sum(parallel_map(share, pieces(size, size, _CELLS_AT_ONCE), threads))).max()
     if not np.isfinite(asymmetry):
         raise ValueError("The kernel matrix contains NaN or infinity.")
-    scale = max(np.abs(matrix.diagonal()).max(), np.abs(matrix[0, :size]).max())
+    scale = np.abs([matrix.diagonal(), matrix[0, :size]], dtype=np.float64).max()
     if asymmetry > 4 * _FLOAT32_SLACK * size**0.5 * scale:
         raise ValueError(
             "The kernel matrix is not symmetric, so it is no kernel. Pass the values between the training "
@@ -34,9 +36,9 @@ def require_symmetric(matrix: Array, threads: int = 1) -> None:
 
 
 @compiled(reorder=True)
-def _add_asymmetry(matrix: Array, probe: Array, begin: int, end: int, difference: Array) -> None:
-    for row in range(begin, end):
-        values, weight, total = matrix[row], probe[row], 0.0
+def _add_asymmetry(band: Array, probe: Array, begin: int, difference: Array) -> None:
+    for row in range(begin, begin + len(band)):
+        values, weight, total = band[row - begin], probe[row], 0.0
         for column in range(len(probe)):
             total += values[column] * probe[column]
             difference[column] -= values[column] * weight

@@ -1,7 +1,7 @@
 """How rows are stored for the tiles: which columns are dense, which sparse, and about what centre."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,8 @@ Matrix = Any  # a C-contiguous float64 array, or a float64 CSR matrix with sorte
 _SAMPLE = 127  # rows that decide the layout
 _DENSE_SHARE = 0.35  # a column with more entries than this is faster dense
 _FEWEST_SAVED = 12  # columns that the sparse part must save to pay for itself
-_FEWEST_CONSTANT = 0.7  # of the cells; with fewer, even the sparse part does more work than GEMM
+_FEWEST_CONSTANT = 0.15  # of the cells; with fewer, no quarter of the columns can be sparse
+_SAMPLED_CELLS, _FEWEST_SAMPLED = 100_000, 15  # for the medians of wide rows, which are slow to sort
 _SMALL = 50_000  # cells, below which deciding costs more than it gains
 
 
@@ -50,26 +51,42 @@ def dense_rows(dense: Array) -> PackedRows:
 NO_COLUMNS = frozen(np.zeros(0, np.int32))
 
 
+def entries_of(X: Matrix) -> tuple[Array, Array]:
+    """All stored values, and where each row starts among them."""
+    if is_dense(X):
+        return frozen(X.reshape(-1)), np.arange(len(X) + 1) * X.shape[1]
+    return frozen(X.data), X.indptr.astype(np.int64)
+
+
+def columns_of(X: Matrix) -> Array:
+    """The column of each stored value; none if the rows are dense."""
+    return NO_COLUMNS if is_dense(X) else frozen(X.indices.astype(np.int32, copy=False))
+
+
 def row_sums(starts: Array, values: Array) -> Array:
     owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     return np.bincount(owners, values, len(starts) - 1).astype(np.float64, copy=False)
 
 
 def medians(dense: Array) -> Array:
-    """A typical value of each column, which is its commonest if that fills over half of it."""
-    sample = _sample(dense)
-    return np.sort(sample, axis=0)[len(sample) // 2] if len(sample) else np.zeros(dense.shape[1])
+    """A typical value of each column."""
+    sample = sample_of(dense, min(_SAMPLE, max(_FEWEST_SAMPLED, _SAMPLED_CELLS // (1 + dense.shape[1]))))
+    return _medians(sample) if len(sample) else np.zeros(dense.shape[1])
 
 
-def is_mostly_constant(dense: Array) -> bool:
-    """Whether enough cells hold their column's commonest value for a sparse part to pay. A quick estimate."""
-    sample = _sample(dense[:, :: dense.shape[1] // _SAMPLE | 1])
-    return bool((sample == medians(sample)).mean() > _FEWEST_CONSTANT)
+def _medians(sample: Array) -> Array:
+    return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
 
 
-def _sample(X: Matrix) -> Matrix:
+def constant_share(dense: Array) -> float:
+    """A quick estimate of the share of the cells that hold their column's commonest value."""
+    sample = sample_of(dense[:, :: dense.shape[1] // _SAMPLE | 1])
+    return float((sample == _medians(sample)).mean())
+
+
+def sample_of(X: Matrix, size: int = _SAMPLE) -> Matrix:
     count = X.shape[0]
-    return X if count <= _SAMPLE else X[np.arange(_SAMPLE) * (count - 1) // (_SAMPLE - 1)]
+    return X if count <= size else X[np.arange(size) * (count - 1) // (size - 1)]
 
 
 @dataclass(frozen=True)
@@ -85,9 +102,11 @@ class ColumnLayout:
         pairwise, (count, width) = kernel.formula.pairwise, X.shape
         if width <= _FEWEST_SAVED or max(count, 50) * width <= _SMALL:
             return cls(pairwise, width)
-        sample, background = _sample(X), None
+        if is_dense(X) and constant_share(X) < _FEWEST_CONSTANT:
+            return cls(pairwise, width)
+        sample, background = sample_of(X), None
         if is_dense(X):
-            background = medians(X) if kernel.is_radial else np.zeros(width)
+            background = _medians(sample) if kernel.is_radial else np.zeros(width)
             columns = np.nonzero(sample != background)[1]
         else:
             columns = sample.indices
@@ -98,20 +117,21 @@ class ColumnLayout:
             return cls(pairwise, width)
         return cls(pairwise, width, columns[crowded], background)
 
-    def guarded(self, kernel: Kernel, rows: PackedRows) -> "ColumnLayout":
-        """This layout, or one with dense columns for values so large that norms would cancel.
+    def has_norms(self, kernel: Kernel) -> bool:
+        """Whether some distances come from norms, which can cancel."""
+        return self.dense_columns is not None and kernel.is_radial
 
-        The tile is right either way, but such values in the sparse part rule out float32.
-        """
-        if self.dense_columns is None or not kernel.is_radial:
-            return self
-        large = rows.columns[kernel.gamma * self._norm_terms(rows.values) > sweep.CANCELLATION]
-        if not len(large):
-            return self
-        large = np.unique(large)
-        if len(rows.norms) * len(large) > 16 * len(rows.values) + 2**24:  # too much memory
-            return self
-        return ColumnLayout(self.pairwise, self.width, np.union1d(self.dense_columns, large), self.background)
+    def large_columns(self, kernel: Kernel, rows: PackedRows) -> Array:
+        """Those of the sparse part with values so large that they would."""
+        return np.unique(rows.columns[kernel.gamma * self._norm_terms(rows.values) > sweep.CANCELLATION])
+
+    def with_dense(self, columns: Array) -> "ColumnLayout":
+        assert self.dense_columns is not None
+        return replace(self, dense_columns=np.union1d(self.dense_columns, columns))
+
+    @property
+    def dense_width(self) -> int:
+        return self.width if self.dense_columns is None else len(self.dense_columns)
 
     @property
     def sparse_width(self) -> int:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from widemargin.kernels import sweep
-from widemargin.kernels.kernel import Kernel
-from widemargin.kernels.layout import frozen, medians
+from widemargin.kernels.arranging import ArrangedRows, joined
+from widemargin.kernels.layout import frozen
 from widemargin.kernels.sweep import Array, PackedRows
 from widemargin.runtime.compiling import compiled
 
@@ -22,9 +22,15 @@ class Rounding:
     centre: Array
     scale: float
 
-    def apply(self, rows: PackedRows) -> tuple[PackedRows, float]:
-        """The rounded rows, and the largest squared norm of their dense part."""
-        dense, norms = np.empty(rows.dense.shape, np.float32), np.empty(len(rows.norms))
+    def apply_to_all(self, rows: ArrangedRows) -> tuple[PackedRows, float]:
+        dense = np.empty((rows.count, len(self.centre)), np.float32)
+        parts, sizes = zip(*rows.map(lambda part, place: self.apply(part, dense[place])), strict=True)
+        return joined(parts, dense), max(sizes)
+
+    def apply(self, rows: PackedRows, dense: Array | None = None) -> tuple[PackedRows, float]:
+        """The rounded rows, and the largest squared norm of their dense part, which goes to `dense`."""
+        dense = np.empty(rows.dense.shape, np.float32) if dense is None else dense
+        norms = np.empty(len(rows.norms))
         _centre_and_round(rows.dense, self.centre, self.scale, dense, norms)
         largest = norms.max(initial=0.0)
         sparse_norms = rows.norms * self.scale ** (1 if self.formula.pairwise == sweep.ABSOLUTE else 2)
@@ -34,20 +40,19 @@ class Rounding:
         return PackedRows(frozen(dense), rows.starts, rows.columns, frozen(values), frozen(norms)), largest
 
 
-def round_rows(
-    kernel: Kernel, rows: PackedRows, expand: bool = True
-) -> tuple[Rounding, PackedRows, float] | None:
+def round_rows(rows: ArrangedRows, expand: bool = True) -> tuple[Rounding, PackedRows, float] | None:
     """The rows in float32 with their roughness, a kernel value's relative error in roundoffs; or None."""
-    formula, width = kernel.formula, rows.dense.shape[1]
+    kernel, formula, width = rows.kernel, rows.kernel.formula, rows.layout.dense_width
     scale = abs(formula.factor) ** (1 if formula.pairwise == sweep.ABSOLUTE else 0.5)
     formula = formula._replace(factor=float(np.sign(formula.factor)))
-    centre = medians(rows.dense) if kernel.is_radial else np.zeros(width)
+    centre = rows.medians() if kernel.is_radial else np.zeros(width)
     expand = expand and formula.pairwise == sweep.SQUARED and width >= _EXPAND_FROM
     rounding = Rounding(formula._replace(pairwise=sweep.EXPANDED) if expand else formula, centre, scale)
-    rounded, dense_size = rounding.apply(rows)
+    rounded, dense_size = rounding.apply_to_all(rows)
     if expand and dense_size > _EXPAND_WITHIN:
         rounding = Rounding(formula, centre, scale)
-        rounded, dense_size = rounding.apply(rows)
+        del rounded
+        rounded, dense_size = rounding.apply_to_all(rows)
     norm = float(rounded.norms.max(initial=0.0))
     if kernel.is_radial:
         roughness = 1 + norm + dense_size**0.5

@@ -2,28 +2,32 @@
 
 import numpy as np
 
-from widemargin.kernels.layout import NO_COLUMNS, Matrix, frozen, is_dense, row_sums
+from widemargin.kernels.digests import row_digests
+from widemargin.kernels.layout import Matrix, columns_of, entries_of, is_dense, row_sums
+from widemargin.kernels.pieces import in_float64, is_float64, kept_as, pieces, pieces_of, rows_in_float64
 from widemargin.kernels.sweep import Array
 from widemargin.runtime.compiling import compiled
 from widemargin.runtime.vectors import item
 
+_TELLING_COLUMNS = 16  # enough to tell most wide rows apart, at a glance
 _MIXERS = np.random.default_rng(0).integers(0, 2**63, 1024, np.uint64) * np.uint64(2) + np.uint64(1)
-
-
-def entries_of(X: Matrix) -> tuple[Array, Array]:
-    """All stored values, and where each row starts among them."""
-    if is_dense(X):
-        return frozen(X.reshape(-1)), np.arange(len(X) + 1) * X.shape[1]
-    return frozen(X.data), X.indptr.astype(np.int64)
-
-
-def columns_of(X: Matrix) -> Array:
-    """The column of each stored value; none if the rows are dense."""
-    return NO_COLUMNS if is_dense(X) else frozen(X.indices.astype(np.int32, copy=False))
 
 
 def first_duplicates(X: Matrix, rows: Array, tags: Array) -> Array:
     """For each of `rows`, the place among them of the first with the same values and the same tag."""
+    if not is_dense(X) or X.shape[1] <= 4 * _TELLING_COLUMNS:
+        return _first_duplicates(X, rows, tags)
+    firsts = _first_duplicates(X[:, :: X.shape[1] // _TELLING_COLUMNS], rows, tags)
+    alike = np.flatnonzero(np.bincount(firsts)[firsts] > 1)
+    firsts[alike] = alike[_first_duplicates(X, rows[alike], tags[alike])]
+    return firsts
+
+
+def _first_duplicates(X: Matrix, rows: Array, tags: Array) -> Array:
+    X = kept_as(X)
+    if not is_float64(X):  # digests stand in for the rows
+        parts = [row_digests(rows_in_float64(X, rows[piece])) for piece in pieces(len(rows), X.shape[1])]
+        X, rows = np.concatenate(parts), np.arange(len(rows))
     table, firsts = np.full(2 << len(rows).bit_length(), -1), np.empty(len(rows), np.int64)
     _find_duplicates(*entries_of(X), columns_of(X), rows, tags + 0.0, _MIXERS, table, firsts)
     return firsts
@@ -70,7 +74,8 @@ def _find_duplicates(
 def projections(X: Matrix, seed: int = 0) -> Array:
     """Each row's place along an arbitrary direction: an order that doesn't depend on the rows' own."""
     if is_dense(X):
-        return np.einsum("ij,j->i", X, erratic(np.arange(X.shape[1]), seed))
+        along = erratic(np.arange(X.shape[1]), seed)
+        return np.concatenate([np.einsum("ij,j->i", in_float64(X[piece]), along) for piece in pieces_of(X)])
     is_wide = X.shape[1] > X.nnz
     along = erratic(X.indices, seed) if is_wide else erratic(np.arange(X.shape[1]), seed)[X.indices]
     return row_sums(X.indptr, X.data * along)
@@ -83,12 +88,22 @@ def erratic(places: Array, seed: int) -> Array:
 
 def variance(X: Matrix, rows: Array, weights: Array) -> float:
     """The variance of all the cells of these rows, each row counted by its weight."""
-    return float(_variance(*entries_of(X), X.shape[1], rows, weights))
+    moments = np.zeros(3)
+    if is_float64(X):
+        _add_moments(*entries_of(X), X.shape[1], rows, weights, moments)
+    else:
+        for piece in pieces(len(rows), X.shape[1]):
+            part = rows_in_float64(X, rows[piece])
+            _add_moments(*entries_of(part), X.shape[1], np.arange(len(part)), weights[piece], moments)
+    return float(moments[2]) / float(moments[0])
 
 
 @compiled(reorder=True)
-def _variance(values: Array, starts: Array, width: int, rows: Array, weights: Array) -> float:
-    total = mean = squares = 0.0
+def _add_moments(
+    values: Array, starts: Array, width: int, rows: Array, weights: Array, moments: Array
+) -> None:
+    """To the total weight, the mean, and the weighted sum of squared distances from it."""
+    total, mean, squares = moments[0], moments[1], moments[2]
     for place in range(len(rows)):
         start, stop = starts[rows[place]], starts[rows[place] + 1]
         # Measuring from one of the row's own values makes a constant row exactly constant.
@@ -100,9 +115,10 @@ def _variance(values: Array, starts: Array, width: int, rows: Array, weights: Ar
         for entry in range(start, stop):
             own_squares += (item(values, entry) - own_mean) * (item(values, entry) - own_mean)
         weight, distance = weights[place], own_mean - mean
-        if place:
+        is_first = total == 0
+        if not is_first:
             squares += weight * distance * distance * (total / (total + weight))
         squares += weight * own_squares / width
         total += weight
-        mean = mean + distance * (weight / total) if place else own_mean
-    return squares / total
+        mean = own_mean if is_first else mean + distance * (weight / total)
+    moments[0], moments[1], moments[2] = total, mean, squares

@@ -1,6 +1,6 @@
 """The compiled tile: a pairwise quantity, then a scalar map, then weighted sums.
 
-One vector of *left* rows is transposed into a panel. The *right* rows then pass by in chunks, so every
+A long vector of *left* rows is transposed into a panel. The *right* rows then pass by in chunks, so every
 operation runs down the lanes, and a row's result doesn't depend on which rows share its panel.
 """
 
@@ -19,6 +19,9 @@ from widemargin.runtime.vectors import (
     item,
     lanes,
     load,
+    long_filled,
+    long_lanes,
+    long_load,
     magnitude,
     multiply_add,
     store,
@@ -35,6 +38,8 @@ EXPONENTIAL, POWER, TANH = range(3)
 
 GROUP = 6  # right rows whose sums stay in registers
 CHUNK = 8 * GROUP  # right rows whose tile stays in the first cache
+_COLUMNS = 512  # of the panel, which then stay in the second cache while a chunk passes by
+_IN_ORDER = np.arange(SQUARE)
 # Distances over sparse columns come from norms and products. Their rounding is this many times float64's,
 # or less, as long as the norms are no more than this many times the distance or the kernel's width.
 CANCELLATION = 1e3
@@ -70,39 +75,52 @@ class Weights(NamedTuple):
 
         return sparse.csr_array((self.values, self.positions, self.starts), (len(self.starts) - 1, columns))
 
+    def of_columns(self, piece: slice, columns: int) -> "Weights":
+        if piece.stop >= columns and not piece.start:
+            return self
+        matrix = self.as_matrix(columns)[:, piece]
+        return Weights(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data)
+
 
 class Scratch(NamedTuple):
-    panel: Array  # a vector for each dense column
-    sparse_panel: Array  # a vector for each sparse column in use, after one of zeros
+    panel: Array  # for each vector of left rows, one for each dense column
+    sparse_panel: Array  # a long vector for each sparse column in use, after one of zeros
     slots: Array  # where each sparse column is in that panel; all 0 between sweeps
-    tile: Array  # a row for each row of a chunk, one for the left rows' norms, and a spare
+    tile: Array  # a long vector for each row of a chunk, one for the left rows' norms, and a spare
     members: Array  # the left row in each lane
     cursors: Array  # how far each sum has come
 
 
 def _dense_share(accumulate: Callable[..., Any]) -> Any:
     @internal
-    def share(panel: Array, dense: Array, chunk: Array, tile: Array) -> None:
-        width, step, last = dense.shape[1], lanes(panel), len(chunk) - 1
-        for j in range(0, len(chunk), GROUP):
-            a0, a1 = item(chunk, j) * width, item(chunk, min(j + 1, last)) * width
-            a2, a3 = item(chunk, min(j + 2, last)) * width, item(chunk, min(j + 3, last)) * width
-            a4, a5 = item(chunk, min(j + 4, last)) * width, item(chunk, min(j + 5, last)) * width
-            s0 = s1 = s2 = s3 = s4 = s5 = filled(panel, 0)
-            for column in range(width):
-                left = load(panel, column * step)
-                s0 = accumulate(s0, left, item(dense, a0 + column))
-                s1 = accumulate(s1, left, item(dense, a1 + column))
-                s2 = accumulate(s2, left, item(dense, a2 + column))
-                s3 = accumulate(s3, left, item(dense, a3 + column))
-                s4 = accumulate(s4, left, item(dense, a4 + column))
-                s5 = accumulate(s5, left, item(dense, a5 + column))
-            store(tile, j * step, s0)
-            store(tile, (j + 1) * step, s1)
-            store(tile, (j + 2) * step, s2)
-            store(tile, (j + 3) * step, s3)
-            store(tile, (j + 4) * step, s4)
-            store(tile, (j + 5) * step, s5)
+    def share(panel: Array, parts: int, dense: Array, chunk: Array, tile: Array) -> None:
+        width, step, pitch, last = dense.shape[1], lanes(panel), long_lanes(panel), len(chunk) - 1
+        for begin in range(0, max(width, 1), _COLUMNS):
+            for j in range(0, len(chunk), GROUP):
+                a0, a1 = item(chunk, j) * width, item(chunk, min(j + 1, last)) * width
+                a2, a3 = item(chunk, min(j + 2, last)) * width, item(chunk, min(j + 3, last)) * width
+                a4, a5 = item(chunk, min(j + 4, last)) * width, item(chunk, min(j + 5, last)) * width
+                for part in range(parts if step < pitch else 1):
+                    s0 = s1 = s2 = s3 = s4 = s5 = filled(panel, 0)
+                    at = j * pitch + part * step
+                    for column in range(begin, min(begin + _COLUMNS, width)):
+                        left = load(panel, (part * width + column) * step)
+                        s0 = accumulate(s0, left, item(dense, a0 + column))
+                        s1 = accumulate(s1, left, item(dense, a1 + column))
+                        s2 = accumulate(s2, left, item(dense, a2 + column))
+                        s3 = accumulate(s3, left, item(dense, a3 + column))
+                        s4 = accumulate(s4, left, item(dense, a4 + column))
+                        s5 = accumulate(s5, left, item(dense, a5 + column))
+                    if begin:
+                        s0, s1 = s0 + load(tile, at), s1 + load(tile, at + pitch)
+                        s2, s3 = s2 + load(tile, at + 2 * pitch), s3 + load(tile, at + 3 * pitch)
+                        s4, s5 = s4 + load(tile, at + 4 * pitch), s5 + load(tile, at + 5 * pitch)
+                    store(tile, at, s0)
+                    store(tile, at + pitch, s1)
+                    store(tile, at + 2 * pitch, s2)
+                    store(tile, at + 3 * pitch, s3)
+                    store(tile, at + 4 * pitch, s4)
+                    store(tile, at + 5 * pitch, s5)
 
     return share
 
@@ -113,54 +131,49 @@ _magnitudes = _dense_share(internal(lambda total, x, z: total + magnitude(x - z)
 
 
 @internal
-def _pack(left: PackedRows, scratch: Scratch) -> None:
+def _pack(left: PackedRows, parts: int, scratch: Scratch) -> None:
     panel, sparse_panel, slots, tile, members, _ = scratch
-    step, width = lanes(panel), left.dense.shape[1]
+    step, width, used = lanes(panel), left.dense.shape[1], 0
     whole = width - width % SQUARE
-    for first in range(0, step, SQUARE):
-        for column in range(0, whole, SQUARE):
-            transpose(left.dense, members, first, column, panel)
-    used = 0
-    for lane in range(step):
-        row = members[lane]
+    for lane in range(parts * step):
+        row, at = item(members, lane), (lane - lane % step) * width + lane % step
+        for column in range(0, 0 if lane % SQUARE else whole, SQUARE):
+            transpose(left.dense, members, lane, column, panel, at + column * step, step)
         for column in range(whole, width):
-            panel[column * step + lane] = item(left.dense, row * width + column)
-        tile[CHUNK, lane] = left.norms[row]
-        for entry in range(left.starts[row], left.starts[row + 1]):
-            column = left.columns[entry]
+            panel[np.uint64(at + column * step)] = item(left.dense, row * width + column)
+        tile[CHUNK, lane] = item(left.norms, row)
+        for entry in range(item(left.starts, row), item(left.starts, row + 1) if len(slots) else 0):
+            column = np.uint64(item(left.columns, entry))
             if slots[column] == 0:
-                used += step
+                used += long_lanes(panel)
                 slots[column] = used
-                store(sparse_panel, used, filled(panel, 0))
-            sparse_panel[slots[column] + lane] = left.values[entry]
+                store(sparse_panel, used, long_filled(panel, 0))
+            sparse_panel[np.uint64(slots[column] + lane)] = item(left.values, entry)
 
 
 @internal
 def _add_sparse_share(pairwise: int, right: PackedRows, chunk: Array, scratch: Scratch) -> None:
     _, starts, columns, values, norms = right
     _, panel, slots, tile, _, _ = scratch
-    step = lanes(tile)
+    pitch = long_lanes(tile)
     for j in range(len(chunk)):
-        row = item(chunk, j)
-        total, dense = filled(tile, 0), load(tile, j * step)
+        row, total = item(chunk, j), long_filled(tile, 0)
         entries = range(item(starts, row), item(starts, row + 1))
         if pairwise == ABSOLUTE:
             for entry in entries:
-                left = load(panel, item(slots, item(columns, entry)))
+                left = long_load(panel, item(slots, item(columns, entry)))
                 total = total + (magnitude(left - item(values, entry)) - magnitude(left))
-            total = total + dense + load(tile, CHUNK * step)
+            total = total + long_load(tile, j * pitch) + long_load(tile, CHUNK * pitch)
         else:
             for entry in entries:
-                left = load(panel, item(slots, item(columns, entry)))
+                left = long_load(panel, item(slots, item(columns, entry)))
                 total = multiply_add(left, item(values, entry), total)
-            both_norms = load(tile, CHUNK * step) + item(norms, row)
             if pairwise == SQUARED:
-                total = multiply_add(total, -2, both_norms) + dense
-            elif pairwise == EXPANDED:
-                total = multiply_add(total + dense, -2, both_norms)
-            else:
-                total = total + dense
-        store(tile, j * step, total)
+                total = multiply_add(total, -2, long_load(tile, CHUNK * pitch) + item(norms, row))
+            total = total + long_load(tile, j * pitch)
+            if pairwise == EXPANDED:
+                total = multiply_add(total, -2, long_load(tile, CHUNK * pitch) + item(norms, row))
+        store(tile, j * pitch, total)
 
 
 @internal
@@ -181,25 +194,40 @@ def _distance(is_squared: bool, left: PackedRows, i: int, right: PackedRows, j: 
 
 
 @internal
-def _apply_map(formula: Formula, tile: Array, count: int, out: Array, start: int, stride: int) -> None:
+def _apply_map(formula: Formula, tile: Array, count: int, parts: int, out: Array, start: int) -> None:
     step, factor, offset = lanes(tile), filled(tile, formula.factor), filled(tile, formula.offset)
-    if formula.scalar_map == EXPONENTIAL:
+    pitch, stride = long_lanes(tile), out.shape[1]
+    for lane in range(0, parts * step if step < pitch else step, step):
+        if formula.scalar_map == EXPONENTIAL:
+            for j in range(count):
+                # A distance that cancelled to just under 0 must not come out large.
+                store(out, start + j * stride + lane, exp2(magnitude(load(tile, j * pitch + lane)) * factor))
+            continue
         for j in range(count):
-            # A distance that cancelled to just under 0 must not come out large.
-            store(out, start + j * stride, exp2(magnitude(load(tile, j * step)) * factor))
-        return
-    for j in range(count):
-        base, value = multiply_add(load(tile, j * step), factor, offset), filled(tile, 1)
-        if formula.scalar_map == POWER:
-            degree = formula.degree
-            while degree:
-                if degree & 1:
-                    value = value * base
-                base, degree = base * base, degree >> 1
-        else:
-            decay = exp2(0 - magnitude(base))
-            value = with_sign_of((1 - decay) / (1 + decay), base)
-        store(out, start + j * stride, value)
+            base, value = multiply_add(load(tile, j * pitch + lane), factor, offset), filled(tile, 1)
+            if formula.scalar_map == POWER:
+                degree = formula.degree
+                while degree:
+                    if degree & 1:
+                        value = value * base
+                    base, degree = base * base, degree >> 1
+            else:
+                decay = exp2(0 - magnitude(base))
+                value = with_sign_of((1 - decay) / (1 + decay), base)
+            store(out, start + j * stride + lane, value)
+
+
+@internal
+def _mirror(block: Array, top: int, bottom: int, left: int, right: int) -> None:
+    """Copy a rectangle to the other side of the diagonal."""
+    stride = block.shape[1]
+    whole_bottom, whole_right = bottom - (bottom - top) % SQUARE, right - (right - left) % SQUARE
+    for column in range(left, whole_right, SQUARE):
+        for row in range(top, whole_bottom, SQUARE):
+            transpose(block[row:], _IN_ORDER, 0, column, block, column * stride + row, stride)
+    for column in range(left, right):
+        for row in range(whole_bottom if column < whole_right else top, bottom):
+            block[np.uint64(column), np.uint64(row)] = item(block, row * stride + column)
 
 
 @internal(reorder=True)
@@ -245,6 +273,7 @@ def sweep(
     sums: Array,
     block: Array,
     segments: Array,
+    mirrors: bool,
     scratch: Scratch,
 ) -> None:
     """For each (a, b, c, d) in `segments`, evaluate K between `left_rows[a:b]` and `right_rows[c:d]`.
@@ -252,50 +281,57 @@ def sweep(
     With K[j, i] the value for right row j and left row i: if `block` has rows, K goes there; otherwise
     weights @ K is added to `sums`. The block has room for whole vectors of left rows. Only a single sum,
     with a weight for every right row, can take a part of those rows.
+
+    If it `mirrors`, the left rows are the right ones. Only values with j ≤ i are computed, and go to
+    K[i, j] too.
     """
     panel, tile, members, cursors = scratch.panel, scratch.tile, scratch.members, scratch.cursors
-    step, pairwise = lanes(tile), formula.pairwise
+    step, pairwise = long_lanes(tile), formula.pairwise
     for number in range(len(segments)):
         if pairwise == LOOKUP:
             _look_up(right.dense, left_rows, right_rows, weights, sums, block, segments[number])
             continue
-        end, right_begin, right_end = segments[number, 1], segments[number, 2], segments[number, 3]
+        end, right_begin = segments[number, 1], segments[number, 2]
         for first in range(segments[number, 0], end, step):
+            stop_left = min(first + step, end, len(left_rows))
+            right_end = min(segments[number, 3], stop_left) if mirrors else segments[number, 3]
             for lane in range(step):
-                members[lane] = left_rows[min(first + lane, min(end, len(left_rows)) - 1)]
-            _pack(left, scratch)
+                members[lane] = left_rows[min(first + lane, stop_left - 1)]
+            parts = -(-min(end - first, step) // lanes(tile))  # the vectors that have any left rows
+            _pack(left, parts, scratch)
             for output in range(len(sums)):
                 cursors[output] = weights.starts[output] + right_begin
 
             for passed in range(right_begin, right_end, CHUNK):
                 chunk = right_rows[passed : min(passed + CHUNK, right_end)]
                 if pairwise == SQUARED:
-                    _squares(panel, right.dense, chunk, tile)
+                    _squares(panel, parts, right.dense, chunk, tile)
                 elif pairwise == ABSOLUTE:
-                    _magnitudes(panel, right.dense, chunk, tile)
+                    _magnitudes(panel, parts, right.dense, chunk, tile)
                 else:
-                    _products(panel, right.dense, chunk, tile)
+                    _products(panel, parts, right.dense, chunk, tile)
                 if pairwise == EXPANDED or len(scratch.slots):
                     _add_sparse_share(pairwise, right, chunk, scratch)
                 if len(scratch.slots) and (pairwise == SQUARED) | (pairwise == ABSOLUTE):
                     for j in range(len(chunk)):
                         norm = right.norms[chunk[j]]
-                        for lane in range(step if -formula.factor * norm > CANCELLATION else 0):
+                        for lane in range(
+                            parts * lanes(tile) if -formula.factor * norm > CANCELLATION else 0
+                        ):
                             if not tile[j, lane] * CANCELLATION > norm:
                                 tile[j, lane] = _distance(
                                     pairwise == SQUARED, left, members[lane], right, chunk[j]
                                 )
 
-                if len(block):
-                    stride = block.shape[1]
-                    _apply_map(formula, tile, len(chunk), block, passed * stride + first, stride)
-                    continue
-                _apply_map(formula, tile, len(chunk), tile, np.intp(0), step)
+                out, start = (block, passed * block.shape[1] + first) if len(block) else (tile, 0)
+                _apply_map(formula, tile, len(chunk), parts, out, start)
+                if mirrors:
+                    _mirror(block, passed, passed + len(chunk), first, stop_left)
                 for output in range(len(sums)):
                     entry, stop = item(cursors, output), item(weights.starts, output + 1)
-                    total = filled(tile, 0)
+                    total = long_filled(tile, 0)
                     while entry < stop and item(weights.positions, entry) < passed + len(chunk):
-                        value = load(tile, (item(weights.positions, entry) - passed) * step)
+                        value = long_load(tile, (item(weights.positions, entry) - passed) * step)
                         total = multiply_add(value, item(weights.values, entry), total)
                         entry += 1
                     if entry == item(cursors, output):
@@ -309,7 +345,7 @@ def sweep(
                             sums[output, first + lane] += tile[CHUNK + 1, lane]
 
             if len(scratch.slots):
-                for lane in range(step):
+                for lane in range(parts * lanes(tile)):
                     for entry in range(left.starts[members[lane]], left.starts[members[lane] + 1]):
                         scratch.slots[left.columns[entry]] = 0
 

@@ -4,6 +4,7 @@ import copy
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -23,11 +24,12 @@ from widemargin.kernels.sweep import (
 )
 from widemargin.runtime.interrupts import check_interrupts
 from widemargin.runtime.threads import parallel_map
-from widemargin.runtime.vectors import MOST_LANES, aligned_zeros, padded
+from widemargin.runtime.vectors import LONG_BYTES, aligned_zeros, padded
 
 # Work is counted in rough processor cycles, and never timed, so that results repeat.
 WORTH_A_THREAD = 250_000  # handing work to a thread takes about 50 µs
 WORTH_CACHING = 3.0  # for a value, about 90 dense features. Cheaper ones are as soon computed as read
+_WORTH_MIRRORING = 1.0  # a cheaper value is as soon computed as copied across the diagonal
 _BETWEEN_SIGNALS = 60_000_000  # so that Ctrl-C is heard within a few hundredths of a second
 _SLOTS_IN_CACHE = 1000  # a sparse panel with more columns is slow to pack
 _CALLABLE_VALUES = 1 << 21  # asked of a callable at a time
@@ -37,6 +39,11 @@ _local = threading.local()
 
 def single_sum(coefficients: Array) -> Weights:
     return Weights(np.array([0, len(coefficients)]), np.arange(len(coefficients)), coefficients)
+
+
+def _piece_count(work: float, threads: int) -> int:
+    """Enough for the threads to end together, and for Ctrl-C to be heard."""
+    return threads * max(min(4, int(work / threads / 4e6)), 1 + int(work / threads / _BETWEEN_SIGNALS))
 
 
 class Tiles(ABC):
@@ -54,6 +61,10 @@ class Tiles(ABC):
         if out.size:
             self.evaluate(left_rows, right_rows, NO_WEIGHTS, NO_SUMS, out, threads)
         return out
+
+    def square(self, rows: Array, threads: int = 1, out: Array | None = None) -> Array:
+        """The `block` of some rows with themselves."""
+        return self.block(rows, rows, threads, out)
 
     def sums(self, left_rows: Array, right_rows: Array, weights: Weights, threads: int = 1) -> Array:
         """weights @ K in float64: a row for each sum, a column for each left row."""
@@ -89,7 +100,7 @@ class CompiledTiles(Tiles):
         self._width = 0 if formula.pairwise == compiled_tile.LOOKUP else right.dense.shape[1]
         self._slots = 0
         if sparse_width:
-            self._slots = min(sparse_width, MOST_LANES * int(np.diff(left.starts).max(initial=0)))
+            self._slots = min(sparse_width, LONG_BYTES // 4 * int(np.diff(left.starts).max(initial=0)))
         entries = len(right.values) / max(1, len(right.norms))
         # As measured: the scalar map, 32 dense products to a cycle, and 12 sparse ones.
         self.cost = (0.3 + self._width / 32 + entries / 12) * (1 if self.dtype == np.float32 else 2.3)
@@ -115,11 +126,11 @@ class CompiledTiles(Tiles):
         kept, needs = _local.__dict__, (self._width, self._slots, self.sparse_width, outputs)
         known, scratch = kept.get(self.dtype, ((-1, -1, -1, -1), None))
         if known[2] != needs[2] or known[0] < needs[0] or known[1] < needs[1] or known[3] < needs[3]:
-            step = MOST_LANES * 4 // self.dtype.itemsize
+            step = LONG_BYTES // self.dtype.itemsize
             scratch = Scratch(
                 aligned_zeros(self._width * step, self.dtype),
                 aligned_zeros((self._slots + 1) * step, self.dtype),
-                np.zeros(self.sparse_width, np.int64),
+                np.zeros(self.sparse_width, np.uint32),
                 aligned_zeros((CHUNK + 2) * step, self.dtype).reshape(-1, step),
                 np.zeros(step, np.int64),
                 np.zeros(outputs, np.int64),
@@ -135,13 +146,28 @@ class CompiledTiles(Tiles):
         work = count * (len(right_rows) + 8) * self.cost
         operands = self.formula, self.left, left_rows, self.right, right_rows, weights, sums, block
         if work < 2 * WORTH_A_THREAD:
-            sweep(*operands, np.array([[0, end, 0, len(right_rows)]]), self.scratch(len(sums)))
+            sweep(*operands, np.array([[0, end, 0, len(right_rows)]]), False, self.scratch(len(sums)))
             return
         threads = min(threads, int(work / WORTH_A_THREAD))
-        pieces = threads * max(min(4, int(work / threads / 4e6)), 1 + int(work / threads / _BETWEEN_SIGNALS))
-        size = padded(-(-count // pieces))
+        size = padded(-(-count // _piece_count(work, threads)))
         segments = np.array([[[at, min(at + size, end), 0, len(right_rows)]] for at in range(0, count, size)])
-        parallel_map(lambda piece: sweep(*operands, piece, self.scratch(len(sums))), list(segments), threads)
+        parallel_map(
+            lambda piece: sweep(*operands, piece, False, self.scratch(len(sums))), list(segments), threads
+        )
+
+    def square(self, rows: Array, threads: int = 1, out: Array | None = None) -> Array:
+        """Only one triangle is computed."""
+        count, work = len(rows), len(rows) ** 2 / 2 * self.cost
+        if self.is_stored or self.cost < _WORTH_MIRRORING:
+            return super().square(rows, threads, out)
+        out = np.empty((count, padded(count)), self.dtype) if out is None else out
+        threads = max(1, min(threads, int(work / WORTH_A_THREAD)))
+        pieces = _piece_count(work, threads)
+        edges = np.unique([padded(int(count * (piece / pieces) ** 0.5)) for piece in range(pieces + 1)])
+        segments = [np.array([[begin, end, 0, count]]) for begin, end in pairwise(edges)]
+        operands = self.formula, self.left, rows, self.right, rows, NO_WEIGHTS, NO_SUMS, out
+        parallel_map(lambda piece: sweep(*operands, piece, True, self.scratch()), segments, threads)
+        return out
 
     def products(
         self, left_rows: Array, right_rows: Array, coefficients: Array, segments: Array, threads: int = 1
@@ -156,13 +182,13 @@ class CompiledTiles(Tiles):
             pieces = np.array_split(segments, 1 + int(works.sum() / piece))
         sums, no_block = np.zeros((1, len(left_rows))), np.empty((0, 0), self.dtype)
         operands = self.formula, self.left, left_rows, self.right, right_rows, single_sum(coefficients), sums
-        parallel_map(lambda piece: sweep(*operands, no_block, piece, self.scratch(1)), pieces, threads)
+        parallel_map(lambda piece: sweep(*operands, no_block, piece, False, self.scratch()), pieces, threads)
         return sums[0]
 
 
 def take(items: Any, rows: Array) -> Any:
     """Some rows of an array, a sparse matrix, a data frame or a list."""
-    if type(items) is np.ndarray:
+    if type(items) is np.ndarray and items.flags.c_contiguous:  # `take` would copy any other whole
         return items.take(rows, axis=0)
     if hasattr(items, "iloc"):
         return items.iloc[rows]

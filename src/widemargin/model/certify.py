@@ -80,13 +80,14 @@ class Certifier:
         batch, beta, gradient = machines.batch, machines.beta, machines.gradient
         status, errors, exact = machines.status, machines.errors, self.solver.gram.exact
         marks, is_sampled, is_done = np.zeros((3, len(beta)), bool)
-        choose_rows(batch, beta, gradient, errors, status, exact.cost, marks, is_sampled)
+        slack_errors = np.zeros(batch.problems)
+        choose_rows(batch, beta, gradient, errors, status, exact.cost, marks, is_sampled, slack_errors)
         norm_errors, evaluations, has_marks = np.empty((2, batch.problems)), 0, True
         while has_marks:
             K_beta, spent = exact_sums(exact, batch, beta, marks, self.solver.threads_for)
-            rows = marks, is_sampled, is_done
+            rows, figures = (marks, is_sampled, is_done), (slack_errors, norm_errors)
             has_marks = take_recomputed(
-                batch, beta, gradient, errors, status, K_beta, *rows, self.tol, exact.cost, norm_errors
+                batch, beta, gradient, errors, status, K_beta, *rows, self.tol, exact.cost, *figures
             )
             evaluations += spent
         return self.formulation.assess(machines, diagonal, norm_errors, self.tol), evaluations

@@ -20,7 +20,9 @@ _ENOUGH_FOR_A_MEAN, _STANDARD_ERRORS = 30, 5.0
 # Uncertainties in the objectives, over `tol` × the dual, worth removing: by any pass, and by a short one.
 _LOOSE, _SLIGHTLY_LOOSE = 0.1, 0.005
 _GENEROUS = 10.0  # an estimated error is about this many times the usual one
-_SHORT = 5e6  # cycles for a machine's support vectors among themselves: about a millisecond
+_SHORT = 5e6  # cycles for the machines' support vectors among themselves: about a millisecond
+# Errors under this share of the violation leave few rows that could be the worst, and at most double the gap.
+_PRECISE = 0.125
 _CHEAP = 1e8  # cycles for all the rows of the unfinished machines: a few hundredths of a second
 
 
@@ -76,14 +78,28 @@ def choose_rows(
     cost: float,
     marks: Mask,
     is_sampled: Mask,
+    slack_errors: Floats,
 ) -> None:
-    """Mark the rows that decide, and evenly spaced samples of the other support vectors and of the rest."""
+    """Mark the rows that decide, and evenly spaced samples of the other support vectors and of the rest.
+
+    `slack_errors` get what each primal may be off through violators that aren't marked.
+    """
     for index in range(len(status)):
         span, is_rough = variables_of(batch, index), _is_rough(status[index], batch.is_hard)
-        mark_deciding(batch, index, beta, gradient, errors, is_rough, marks)
-        support = vectors = others = 0
+        violation = mark_deciding(batch, index, beta, gradient, errors, is_rough, marks)
+        support = marked = vectors = others = 0
+        costs = slack_error = 0.0
         for i in span:
             support += beta[i] != 0
+            if marks[i]:
+                room = batch.upper[i] - batch.lower[i]
+                marked, costs, slack_error = marked + 1, costs + room, slack_error + room * errors[i]
+        is_long = marked * support * cost * len(status) > _SHORT
+        is_precise = slack_error < _PRECISE * violation * costs < np.inf
+        if is_long and is_precise and not is_rough:
+            mark_deciding(batch, index, beta, gradient, errors, is_precise, marks)
+            slack_errors[index] = slack_error
+        for i in span:
             vectors = vectors + (not marks[i]) * (beta[i] != 0)
             others = others + (not marks[i]) * (beta[i] == 0)
         wanted_vectors = (
@@ -117,6 +133,7 @@ def take_recomputed(
     is_done: Mask,
     tol: float,
     cost: float,
+    slack_errors: Floats,
     norm_errors: Floats,
 ) -> bool:
     """Put the marked rows' Kβ into the gradient, and mark those that need it next. Returns whether any do.
@@ -151,7 +168,7 @@ def take_recomputed(
 
         hidden = _hidden_error((sampled, changes, total, squares), (others, other_squares))
         is_rough = _is_rough(status[index], batch.is_hard)
-        allowed = _SLIGHTLY_LOOSE if support * support * cost < _SHORT else _LOOSE
+        allowed = _SLIGHTLY_LOOSE if support * support * cost * len(status) < _SHORT else _LOOSE
         # A sample can miss a few large errors, so the estimated ones are added up too, as a random walk.
         likely = max(hidden, math.sqrt(other_errors) / _GENEROUS)
         hidden = max(hidden, math.sqrt(other_errors))
@@ -161,8 +178,8 @@ def take_recomputed(
                 marks[i] = not is_done[i] and (beta[i] != 0 or not is_trusted)
                 has_marks |= marks[i]
         norm_errors[0, index] = norm_errors[1, index] = hidden if is_trusted and not needs_support else 0.0
-        if is_rough and is_trusted:  # each slack that wasn't recomputed may be off by its error
-            norm_errors[0, index] += 2 * other_slacks
+        if is_trusted:  # each slack that wasn't recomputed may be off by its error
+            norm_errors[0, index] += 2 * (other_slacks if is_rough else slack_errors[index])
     return has_marks
 
 

@@ -11,7 +11,8 @@ from widemargin.dual.problem import Floats, Indices
 from widemargin.formulations.classifier import pair_numbers
 from widemargin.kernels.expansion import Expansion, Uncompiled, expansion_of
 from widemargin.kernels.kernel import Kernel
-from widemargin.kernels.layout import is_dense, row_count, to_dense
+from widemargin.kernels.layout import row_count, to_dense
+from widemargin.kernels.pieces import in_float64
 from widemargin.kernels.sweep import Array, Weights
 from widemargin.model.linear_weights import linear_weights
 from widemargin.model.sigmoids import Sigmoids
@@ -122,7 +123,7 @@ class Model:
         """Score some rows at a time, as machines × rows, and join what `finish` makes of them."""
         count = row_count(X)
         expansion, biases = self._expansion_for(count), self.biases[:, None]
-        as_float64 = _in_float64 if self.kernel.function is None else lambda items: items
+        as_float64 = in_float64 if self.kernel.function is None else lambda items: items
         work = count * expansion.cost
         if count <= 64 and (count == 1 or work < _WORTH_THREADS):
             return np.ascontiguousarray(finish(expansion.sums(as_float64(X)) + biases))
@@ -136,15 +137,6 @@ class Model:
             return finish(expansion.sums(as_float64(rows)) + biases)
 
         return np.ascontiguousarray(np.concatenate(parallel_map(score, range(0, count, size), threads)))
-
-
-def _in_float64(X: Any) -> Any:
-    """Dense rows of any type and order are converted a piece at a time, so that X is never copied whole."""
-    return (
-        np.require(X, np.float64, ["C", "A"])
-        if is_dense(X) and not (X.dtype == float and X.flags.carray)
-        else X
-    )
 
 
 def _picked(values: Any, columns: Indices) -> Array:

@@ -25,12 +25,13 @@ def _vector_bytes() -> int:
 
 VECTOR_BYTES = _vector_bytes()
 MOST_LANES = VECTOR_BYTES // 4
+LONG_BYTES = 256  # of a long vector, for loops with one accumulator: enough registers to hide their latency
 SQUARE = 8  # the side of what `transpose` moves
 SHORT = 8  # the lanes of a short vector
 _INDEX = ir.IntType(32)
 
 
-def padded(count: int) -> int:
+def padded(count: Any) -> Any:
     """The next whole number of vectors."""
     return -(-count // MOST_LANES) * MOST_LANES
 
@@ -50,9 +51,9 @@ def aligned_zeros(count: int, dtype: Any) -> Any:
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any, lanes: int = 0) -> None:
+    def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype = dtype
-        self.lanes = lanes or VECTOR_BYTES * 8 // dtype.bitwidth
+        self.lanes = lanes
         super().__init__(f"Vector({dtype}, {self.lanes})")
 
 
@@ -164,32 +165,42 @@ larger = _named("larger", 2, _larger)
 exp2 = _named("exp2", 1, _exp2)
 
 
-@intrinsic
-def lanes(_: Any, array: Any) -> Any:
-    """How many of this array's numbers a vector holds."""
-    return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).lanes)
+def _accessors(size: int) -> tuple[Any, Any, Any]:
+    """`lanes`, `filled` and `load`, for vectors of `size` bytes."""
 
+    def vector_for(array: Any) -> Vector:
+        return Vector(array.dtype, size * 8 // array.dtype.bitwidth)
 
-@intrinsic
-def filled(_: Any, array: Any, number: Any) -> Any:
-    """A vector of this array's type with one number in every lane."""
-    vector = Vector(array.dtype)
-    return vector(array, number), lambda context, builder, _, values: _as_vector(
-        context, builder, values[1], number, vector
-    )
+    @intrinsic
+    def lanes(_: Any, array: Any) -> Any:
+        """How many of this array's numbers a vector holds."""
+        count = vector_for(array).lanes
+        return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
 
-
-@intrinsic
-def load(_: Any, array: Any, offset: Any) -> Any:
-    """The vector at a flat offset in a contiguous array."""
-    vector = Vector(array.dtype)
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(
-            _address(context, builder, array, values, context.get_value_type(vector)), align=4
+    @intrinsic
+    def filled(_: Any, array: Any, number: Any) -> Any:
+        """A vector of this array's type with one number in every lane."""
+        vector = vector_for(array)
+        return vector(array, number), lambda context, builder, _, values: _as_vector(
+            context, builder, values[1], number, vector
         )
 
-    return vector(array, types.intp), emit
+    @intrinsic
+    def load(_: Any, array: Any, offset: Any) -> Any:
+        """The vector at a flat offset in a contiguous array."""
+        vector = vector_for(array)
+
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            address = _address(context, builder, array, values, context.get_value_type(vector))
+            return builder.load(address, align=4)
+
+        return vector(array, types.intp), emit
+
+    return lanes, filled, load
+
+
+lanes, filled, load = _accessors(VECTOR_BYTES)
+long_lanes, long_filled, long_load = _accessors(LONG_BYTES)
 
 
 @intrinsic
@@ -224,11 +235,11 @@ def add_to_float64(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def transpose(_: Any, source: Any, rows: Any, first: Any, column: Any, panel: Any) -> Any:
-    """Copy a square from `source[rows[first:], column:]` to the panel, where each column is a vector."""
+def transpose(_: Any, source: Any, rows: Any, first: Any, column: Any, out: Any, at: Any, stride: Any) -> Any:
+    """Copy a square from `source[rows[first:], column:]` to `out`, with its column k at `at + k * stride`."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        matrix, row_list, start, left, out = values
+        matrix, row_list, start, left, target, corner, pitch = values
         kind = ir.VectorType(context.get_value_type(source.dtype), SQUARE)
         width = builder.extract_value(context.make_array(source)(context, builder, matrix).shape, 1)
         square = []
@@ -243,12 +254,10 @@ def transpose(_: Any, source: Any, rows: Any, first: Any, column: Any, panel: An
             orders = zipped[:SQUARE], zipped[SQUARE:]
             square = [_shuffle(builder, square[k], square[k + half], o) for k in range(half) for o in orders]
         for k, vector in enumerate(square):
-            offset = builder.mul(builder.add(left, left.type(k)), left.type(Vector(panel.dtype).lanes))
-            builder.store(
-                vector, _address(context, builder, panel, (out, builder.add(offset, start)), kind), align=4
-            )
+            offset = builder.add(corner, builder.mul(pitch, pitch.type(k)))
+            builder.store(vector, _address(context, builder, out, (target, offset), kind), align=4)
 
-    return types.none(source, rows, types.intp, types.intp, panel), emit
+    return types.none(source, rows, types.intp, types.intp, out, types.intp, types.intp), emit
 
 
 @intrinsic

@@ -19,10 +19,13 @@ class KernelRows(NamedTuple):
 
 @compiled
 def reserve(cache: KernelRows, used: int, members: Indices, rows: Indices, missing: Indices) -> int:
-    """Give the next slots to the members that have none, and list their rows of the data. Return how many."""
+    """Give the next slots to the members that have none, and list their rows of the data. Return how many.
+
+    Members beyond the end of `rows` are passed over.
+    """
     count = 0
     for member in members:
-        if cache.slots[member] < 0:
+        if member < len(rows) and cache.slots[member] < 0:
             cache.slots[member], missing[count] = used + count, rows[member]
             count += 1
     return count

@@ -26,6 +26,7 @@ _STEPS_FOR_W, _STEPS_FOR_A_FEATURE = 3000, 40  # SMO steps that take as long as 
 _WIDEST_CHEAP_SPARSE = 1000  # features, beyond which sparse rows are slow to pack for the tile
 MOST_FETCHED = 2048  # variables of a remote problem that are sooner fetched than visited in round trips
 _WIDEST_REMOTE_HESSIAN = 1024  # features: the Hessian, of this size squared, travels at every step
+_FEWEST_SHARING_CLASSES, _VECTORS_IN_A_PAIR = 4, 300  # for the pairs of a class to need half of its rows
 
 # The decomposition solver.
 WORKING_SET = 1024  # variables, whose float32 kernel then stays in the processor's cache
@@ -119,6 +120,13 @@ def plan(shape: Shape, costs: Costs | None, settings: Settings) -> Plan:
     # A call should be worth its Python, and each thread should get about four, so that they end together.
     by_work = int(_WORTH_SHARING / (shape.largest**2 * costs.value + _SMALL_OVERHEAD / 8))
     return Plan(steps, threads, max(1, min(by_work, shape.problems // (4 * threads) + 3 * (threads == 1))))
+
+
+def shares_class_blocks(sizes: Indices, tiles: Tiles, settings: Settings) -> bool:
+    """Whether computing the kernel within each class, once, is cheaper than each pair's computing its part."""
+    fits = int(sizes @ padded(sizes)) * np.dtype(tiles.dtype).itemsize <= settings.cache_bytes // 2
+    is_used = _FEWEST_SHARING_CLASSES <= len(sizes) >= sizes.max() / _VECTORS_IN_A_PAIR
+    return fits and is_used and tiles.cost >= WORTH_CACHING
 
 
 def threads_for(work: float, settings: Settings) -> int:

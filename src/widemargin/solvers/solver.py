@@ -10,6 +10,7 @@ from widemargin.dual.feasibility import made_feasible
 from widemargin.dual.problem import Batch, Floats, Indices
 from widemargin.dual.recomputing import refresh
 from widemargin.dual.witness import Unbounded
+from widemargin.kernels.class_blocks import ClassBlocks
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.tiles import CallableTiles, CompiledTiles
 from widemargin.runtime.threads import parallel_map, single_threaded_blas
@@ -21,7 +22,7 @@ from widemargin.solvers.small.solver import solve_small
 from widemargin.solvers.solution import UNFINISHED, Listener, Solution
 from widemargin.solvers.vast_columns import VastColumns
 
-_PREPARED = {"gram", "linear", "vast_columns"}  # the cached properties
+_PREPARED = {"gram", "class_blocks", "linear", "vast_columns"}  # the cached properties
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +34,20 @@ class Solver:
     rows: Indices  # the distinct rows that problems are posed on
     settings: Settings
     centre: Floats | None = None  # taken from the rows of a linear kernel; gradients and biases refer to it
+    classes: Indices | None = None  # of those rows, if each problem is a pair of them
 
     @cached_property
     def gram(self) -> KernelOperator:
         return self.backend.kernel_operator(self.kernel, self.centre, self.settings)
+
+    @cached_property
+    def class_blocks(self) -> ClassBlocks:
+        tiles = self.gram.fast
+        if self.classes is None or not plan.shares_class_blocks(
+            np.bincount(self.classes), tiles, self.settings
+        ):
+            return ClassBlocks.none(tiles.dtype)
+        return ClassBlocks.of(tiles, self.rows, self.classes, self.settings.threads)
 
     @cached_property
     def linear(self) -> LinearOperator:
@@ -102,7 +113,10 @@ class Solver:
             )
             route = plan.plan(shape, costs, self.settings)
             if route.small_steps >= 0:
-                solve_small(self.gram, batch, solution, route, shape.is_exact, self.settings, listener)
+                blocks = ClassBlocks.none(tiles.dtype) if shape.is_exact else self.class_blocks
+                solve_small(
+                    self.gram, blocks, batch, solution, route, shape.is_exact, self.settings, listener
+                )
         if len(unfinished := solution.unfinished):
             if shape.keeps_w:
                 self._solve_linear(batch, solution, unfinished, listener)
@@ -166,7 +180,7 @@ class Solver:
         for problems in [short] if len(self.rows) <= plan.MOST_FETCHED and len(short) else short[:, None]:
             part, variables = batch.only(problems)
             rows, places = np.unique(part.rows, return_inverse=True)
-            local = replace(self, backend=self.backend.fetched(rows), rows=np.arange(len(rows)))
+            local = replace(self, backend=self.backend.fetched(rows), rows=np.arange(len(rows)), classes=None)
             try:
                 found = local.solve(part._replace(rows=places), solution.beta[variables])
             except Unbounded as endless:

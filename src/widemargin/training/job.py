@@ -39,7 +39,8 @@ class Job(NamedTuple):
     def solver(self) -> Solver:
         is_centred = self.kernel.name == "linear" and self.formulation.sums_to_zero
         centre = self.data.linear_centre() if is_centred else None
-        return Solver(self.data, self.kernel, self.rows.rows, self.settings, centre)
+        classes = self.rows.targets if self.formulation.paired_classes(self.rows) else None
+        return Solver(self.data, self.kernel, self.rows.rows, self.settings, centre, classes)
 
 
 class Fit(NamedTuple):

@@ -3,9 +3,8 @@
 import numpy as np
 
 from widemargin.dual.problem import Floats, Indices
+from widemargin.kernels.gram import Gram
 from widemargin.kernels.inspection import MOST_INSPECTED, evenly_spaced, is_indefinite, require_symmetric
-from widemargin.kernels.layout import frozen
-from widemargin.kernels.tiles import CompiledTiles
 from widemargin.solvers.solver import Solver
 
 
@@ -16,11 +15,10 @@ def _some_values(solver: Solver, rows: Indices) -> Floats:
 
 def inspect(solver: Solver) -> bool:
     """Refuse a kernel that is not symmetric. Returns whether it is indefinite."""
-    values, tiles = _some_values(solver, solver.rows), solver.gram.exact
-    if solver.kernel.name == "precomputed" and isinstance(tiles, CompiledTiles):
-        require_symmetric(tiles.right.dense, solver.threads_for(len(solver.rows) ** 2))
-    else:
-        require_symmetric(frozen(values))
+    if isinstance(solver.gram, Gram) and solver.gram.matrix is not None:
+        require_symmetric(solver.gram.matrix, solver.threads_for(len(solver.rows) ** 2))
+        return is_indefinite(_some_values(solver, solver.rows))
+    require_symmetric(values := _some_values(solver, solver.rows))
     return is_indefinite(values)
 
 

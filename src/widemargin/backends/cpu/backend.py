@@ -13,6 +13,7 @@ from widemargin.kernels.digests import row_digests
 from widemargin.kernels.gram import Gram
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import is_dense, row_count
+from widemargin.kernels.pieces import in_float64, kept_as, rows_in_float64
 from widemargin.kernels.sweep import Array
 from widemargin.kernels.tiles import Tiles, take
 from widemargin.solvers.backend import Resources, Result
@@ -20,21 +21,24 @@ from widemargin.solvers.settings import Settings
 
 
 class CpuBackend:
-    """X is a float64 matrix, the kernel matrix if `is_precomputed`, or whatever a callable kernel takes."""
+    """X is a matrix, the kernel matrix if precomputed, or whatever a callable kernel takes.
+
+    A dense matrix may have any real type and order, and its rows are taken in float64.
+    """
 
     is_local = True
 
-    def __init__(self, X: Any, is_precomputed: bool = False) -> None:
-        self.X, self.is_precomputed, self.is_dense = X, is_precomputed, is_dense(X)
+    def __init__(self, X: Any, is_precomputed: bool = False, has_items: bool = False) -> None:
+        self.X = X if has_items else kept_as(X)
+        self.is_precomputed, self.has_items, self.is_dense = is_precomputed, has_items, is_dense(X)
         self.shape: tuple[int, ...] = getattr(X, "shape", None) or (row_count(X),)
 
     def take(self, rows: Indices) -> Any:
-        return take(self.X, rows)
+        return take(self.X, rows) if self.has_items else rows_in_float64(self.X, rows)
 
     def fetched(self, rows: Indices) -> "CpuBackend":
-        return CpuBackend(
-            self.X[np.ix_(rows, rows)] if self.is_precomputed else self.take(rows), self.is_precomputed
-        )
+        X = self.X[np.ix_(rows, rows)] if self.is_precomputed else take(self.X, rows)
+        return CpuBackend(X, self.is_precomputed, self.has_items)
 
     def rescaled(self, factors: Floats) -> "CpuBackend":
         return CpuBackend(centring.scaled(self.X, factors))
@@ -59,10 +63,10 @@ class CpuBackend:
     def linear_operator(
         self, centre: Floats | None, threads: Callable[[], int], constant: float = 0.0
     ) -> CpuLinearOperator:
-        return CpuLinearOperator(self.X, centre, threads, constant)
+        return CpuLinearOperator(in_float64(self.X), centre, threads, constant)
 
     def kernel_operator(self, kernel: Kernel, centre: Floats | None, settings: Settings) -> Gram:
-        return Gram(kernel, centring.centred(self.X, centre), settings.cache_bytes, lambda: settings.threads)
+        return Gram(kernel, self.X, settings.cache_bytes, lambda: settings.threads, centre)
 
     def subproblem(
         self, tiles: Tiles, problem: Problem, beta: Floats, gradient: Floats, resources: Resources

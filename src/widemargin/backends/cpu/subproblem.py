@@ -36,8 +36,8 @@ def kernel_among(
         memory = aligned_zeros(width * width, tiles.dtype)
     kernel = memory[: size * width].reshape(size, width)
     if fill is None or not fill(kernel):
-        tiles.block(rows, rows, resources.threads, kernel)
-        resources.work.add_values(size * size, tiles)
+        tiles.square(rows, resources.threads, kernel)
+        resources.work.add_values(size * size // 2, tiles)
     return kernel, memory
 
 

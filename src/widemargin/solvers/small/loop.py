@@ -14,7 +14,8 @@ from widemargin.solvers.active_set import FreeSet
 from widemargin.solvers.kernel_rows import KernelRows, commit, gather, subtract_rows
 from widemargin.solvers.plan import INNER_REDUCTION, SMALL_BUDGET, STEPS_PER_MEMBER
 from widemargin.solvers.precision import error_bound, goal_for, is_beyond_doubt, limit_for, noise
-from widemargin.solvers.small.buffers import Buffers, KernelSource, fetch
+from widemargin.solvers.small.buffers import Buffers
+from widemargin.solvers.small.fetching import KernelSource, fetch, second_class_start
 from widemargin.solvers.small.polish import polish
 from widemargin.solvers.smo import smo, smo_work
 from widemargin.solvers.solution import UNFINISHED
@@ -62,7 +63,7 @@ def solve_problems(
         beta, rows, count = state.beta[span], problem.rows, len(problem.rows)
         gradient = buffers.gradient[:count]
         width = -(-count // MOST_LANES) * MOST_LANES
-        two_sums = problem.split < count
+        two_sums, second = problem.split < count, second_class_start(rows, source.blocks)
         cache = KernelRows(cache_memory[: count * width].reshape((count, width)), slots)
         steps, is_known = state.steps[index], state.has_gradient[index] and free is None
         smo_tol = tol if free is None else _TOL_BEFORE_POLISH
@@ -81,7 +82,7 @@ def solve_problems(
 
         while True:
             members = selection.members[:size] if size else moved[:moves]
-            used = fetch(cache, used, members, rows, source)
+            used = fetch(cache, used, members, rows, second, source)
             if size:
                 stride = -(-size // MOST_LANES) * MOST_LANES
                 kernel = kernel_memory[: size * stride].reshape((size, stride))
@@ -127,7 +128,9 @@ def solve_problems(
         error = error_bound(noise(table.itemsize, magnitude, drift - counted), roughness, floor)
         state.drift[index] = drift
         state.steps[index], state.has_gradient[index] = steps, True
-        state.evaluations[index] += used * count
+        state.evaluations[index] += (
+            used * count // (2 if second else 1) // (2 if count <= source.most_at_once else 1)
+        )
         for i in range(count):
             state.gradient[span.start + i] = gradient[i]
             state.errors[span.start + i] = error + (state.errors[span.start + i] if is_known else 0.0)

@@ -6,7 +6,7 @@ from widemargin.runtime.compiling import internal
 from widemargin.solvers.active_set import FINISHED, FreeSet, active_set, add_multiple
 from widemargin.solvers.kernel_rows import KernelRows
 from widemargin.solvers.plan import SMALL_BUDGET, STEPS_PER_MEMBER
-from widemargin.solvers.small.buffers import KernelSource, fetch
+from widemargin.solvers.small.fetching import KernelSource, fetch
 
 
 @internal
@@ -61,5 +61,5 @@ def polish(
             if ending < 0:
                 break
             listed[0] = ending
-            used = fetch(cache, used, listed[:1], problem.rows, source)
+            used = fetch(cache, used, listed[:1], problem.rows, zero, source)
     return steps, used, ending == FINISHED

@@ -6,13 +6,15 @@ from typing import Any
 
 from widemargin.dual.problem import Batch, Indices, Status
 from widemargin.dual.recomputing import refresh
+from widemargin.kernels.class_blocks import ClassBlocks
 from widemargin.kernels.tiles import CompiledTiles
 from widemargin.runtime.threads import parallel_map
 from widemargin.solvers.active_set import empty_free_set
 from widemargin.solvers.backend import KernelOperator
 from widemargin.solvers.plan import ALWAYS_SOLVED, FAILURES_FOR_ACTIVE_SET, Plan
 from widemargin.solvers.settings import Settings
-from widemargin.solvers.small.buffers import allocate, kernel_source
+from widemargin.solvers.small.buffers import allocate
+from widemargin.solvers.small.fetching import kernel_source
 from widemargin.solvers.small.loop import NOISY, State, solve_problems
 from widemargin.solvers.solution import UNFINISHED, Listener, Method, Solution
 
@@ -21,6 +23,7 @@ _arrays = attrgetter(*State._fields)
 
 def solve_small(
     gram: KernelOperator,
+    blocks: ClassBlocks,
     batch: Batch,
     solution: Solution,
     plan: Plan,
@@ -42,7 +45,7 @@ def solve_small(
         except Empty:
             memory = allocate(size, tiles.dtype), empty_free_set(size) if is_exact else None
         steps = 0 if is_late else plan.small_steps  # with none, it only finds the gradient
-        solve_problems(batch, problems, state, *rules, steps, kernel_source(tiles, size), *memory)
+        solve_problems(batch, problems, state, *rules, steps, kernel_source(tiles, blocks, size), *memory)
         idle.put(memory)
         solution.report(listener)
 
