@@ -82,6 +82,7 @@ def case_for(seed):
     settings["cache_size"] = 1 if size == "decomposition" else 200
     if machine in (SVC, SVR, NuSVR):
         settings["C"] = 10 ** random.uniform(-2, 1.5)
+        settings["C"] *= 1000 if seed % 8 == 0 and kernel in ("rbf", "laplacian") and width <= 10 else 1
     if machine in (NuSVC, NuSVR, OneClassSVM):
         settings["nu"] = random.uniform(0.05, 0.7)
     if kernel in ("rbf", "laplacian"):

@@ -40,10 +40,15 @@ def assert_keeps_the_contract(gram, expected):
     for sizes in (1, 1), (3, 70), (COUNT, 49):
         left, right = (random.permutation(COUNT)[:size] for size in sizes)
         wanted, weights = expected[np.ix_(right, left)], random.normal(size=len(right))
-        for tiles, error in (gram.exact, 1e-14), (gram.fast, 1e-5 * gram.roughness):
+        for tiles, error in (gram.exact, 1e-14), (gram.fast, 1e-5 * np.max(gram.roughness)):
             assert_allclose(tiles.block(left, right)[:, : len(left)], wanted, rtol=0, atol=error * scale)
             sums = tiles.product(left, right, weights)
             assert_allclose(sums, weights @ wanted, rtol=0, atol=error * scale * np.abs(weights).sum())
+    for tiles, error in (gram.exact, 1e-14), (gram.fast, 1e-5 * np.max(gram.roughness)):
+        rows = random.permutation(COUNT)[:203]
+        square = tiles.square(rows, 3)
+        assert np.isfinite(square).all()
+        assert_allclose(square[:, :203], expected[np.ix_(rows, rows)], rtol=0, atol=error * scale)
     assert (gram.diagonal >= np.abs(expected.diagonal()) * (1 - 1e-12)).all()
 
 

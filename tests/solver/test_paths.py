@@ -29,7 +29,8 @@ def wide_and_sparse():
     [
         ("newton", SVC(kernel="linear"), lambda: problem_for(SVC, 2000)),
         ("coordinate_descent", SVC(kernel="linear"), wide_and_sparse),
-        ("active_set", SVR(C=1e4), lambda: problem_for(SVR, 1500, features=2)),
+        ("pivoting", SVR(C=1e4), lambda: problem_for(SVR, 1500, features=2)),
+        ("active_set", SVC(C=np.inf), lambda: problem_for(SVC, 1500, features=3, noise=0.05)),
     ],
 )
 def test_each_other_method_is_reached(solver, model, data):

@@ -21,8 +21,11 @@ def _kernel_machines() -> None:
         rows, two = X[:count], TWO[:count]
         SVC().fit(rows, two).predict(X)
         SVC(kernel="precomputed").fit(rows @ rows.T, two)
-        SVC(C=1000, cache_size=1).fit(rows, two)
+        SVC(C=100, cache_size=1).fit(rows, two)
+    SVR(C=1e4).fit(X[:1600, :2], VALUES[:1600])  # by pivoting
+    SVC(C=np.inf).fit(X, X[:, 0] > 0)  # by the active-set method
     SVC(warm_start=True).fit(X.round(), TWO).fit(X.round(), TWO)
+    SVC(kernel="precomputed").fit((X @ X.T).astype(np.float32), TWO)
     SVC().fit(SPARSE, TWO).predict(SPARSE)
     for machine in NuSVC(), SVR(), NuSVR(), OneClassSVM():
         machine.fit(X[:900], TWO[:900])

@@ -44,8 +44,11 @@ class Problem(NamedTuple):
         arrays = self.rows[variables], self.target[variables], self.lower[variables], self.upper[variables]
         return Problem(*arrays, self.epsilon, int(variables.searchsorted(self.split)), *self[6:])
 
+    def is_free(self, beta: Floats) -> Mask:
+        return (beta != 0) & (self.lower < beta) & (beta < self.upper)
+
     def free_variables(self, beta: Floats) -> Indices:
-        return np.flatnonzero((beta != 0) & (self.lower < beta) & (beta < self.upper))
+        return np.flatnonzero(self.is_free(beta))
 
 
 class Batch(NamedTuple):

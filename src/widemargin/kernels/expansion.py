@@ -1,5 +1,7 @@
 """Weighted sums of kernel values between fixed vectors and new rows: the work of prediction."""
 
+import copy
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +18,9 @@ from widemargin.kernels.tiles import CallableTiles, CompiledTiles
 MOST_IN_FLOAT64 = 700  # vectors of a model that is too small to bother with float32
 _PROBES = 192
 _PROBE_SAFETY = 2.5  # the worst of very many rows against the worst of the probes
+# A wrong sign is worse than a small error, and recomputing a few rows in a hundred costs little.
+_SIGN_SAFETY, _ROUGHEST_FOR_SIGNS = 8.0, 0.02
+_FEWEST_FOR_SIGNS = 1000  # rows, which repay the probes
 _DENSE_WEIGHTS = 1 << 25  # cells
 # The tile visits every sum for each chunk of vectors. From about 90 classes, that outweighs the kernel.
 _MOST_SWEPT_SUMS = 4000
@@ -30,6 +35,10 @@ class Expansion:
     def sums(self, X: Any) -> Array:
         """A row for each sum, a column for each row of X."""
         raise NotImplementedError
+
+    def for_signs(self, count: int, biases: Array) -> "Expansion":
+        """The quickest for so many rows whose sums, plus the biases, have the signs of these."""
+        return self
 
     def cells(self, X: Any) -> float:
         """The numbers that one row of X takes up while it is scored."""
@@ -117,8 +126,9 @@ class _Compiled(Expansion):
             self._alternate_signs()
         self.matrix = weights.as_matrix(len(self.order)) if len(weights.starts) > _MOST_SWEPT_SUMS else None
         # Only a radial kernel's error is as small for any new row as it is for the vectors.
-        if kernel.is_radial and len(self.order) > MOST_IN_FLOAT64 and allowance > 0 and self.matrix is None:
-            self._try_float32(arranged, allowance)
+        self._arranged = arranged if kernel.is_radial and allowance > 0 and self.matrix is None else None
+        if len(self.order) > MOST_IN_FLOAT64:
+            self._try_float32(allowance)
         self.cost = len(self.order) * self._tiles(self.vectors).cost + len(weights.values) / 8 + 50
 
     def _alternate_signs(self) -> None:
@@ -133,12 +143,13 @@ class _Compiled(Expansion):
         order = ranks.argsort(kind="stable")
         self.order, self.weights = positions[order], Weights(starts, np.arange(len(order)), values[order])
 
-    def _try_float32(self, arranged: ArrangedRows, allowance: float) -> None:
+    def _try_float32(self, allowance: float) -> float:
+        """Returns the error if it is within the allowance, and otherwise infinity."""
         exact, expected = self._tiles(self.vectors), None
         for expand in (True, False):
-            rounded = round_rows(arranged, expand)
+            rounded = None if self._arranged is None else round_rows(self._arranged, expand)
             if rounded is None:
-                return
+                break
             rounding, rows, _ = rounded
             sizes = np.bincount(
                 self.order[self.weights.positions], np.abs(self.weights.values), len(rows.norms)
@@ -151,14 +162,29 @@ class _Compiled(Expansion):
                 )
                 expected = exact.sums(probes, self.order, self.weights)
             fast = CompiledTiles(rounding.formula, rows, rows, self.layout.sparse_width)
-            if (
-                np.abs(fast.sums(probes, self.order, self.weights) - expected).max() * _PROBE_SAFETY
-                <= allowance
-            ):
+            error = np.abs(fast.sums(probes, self.order, self.weights) - expected).max() * _PROBE_SAFETY
+            if error <= allowance:
                 self.rounding, self.formula, self.vectors = rounding, rounding.formula, rows
-                return
+                self._arranged = None
+                return float(error + 2.0**-24 * sizes.max())
             if rounding.formula.pairwise == self.formula.pairwise:
-                return
+                break
+        return np.inf
+
+    @cached_property
+    def _rough(self) -> "tuple[_Compiled, float]":
+        rough = copy.copy(self)
+        return rough, rough._try_float32(_ROUGHEST_FOR_SIGNS)
+
+    def for_signs(self, count: int, biases: Array) -> Expansion:
+        if (
+            self._arranged is None
+            or count < _FEWEST_FOR_SIGNS
+            or not len(self.order)
+            or self._rough[1] == np.inf
+        ):
+            return self
+        return _Signs(self, *self._rough, biases)
 
     def _tiles(self, rows: PackedRows) -> CompiledTiles:
         return CompiledTiles(self.formula, rows, self.vectors, self.layout.sparse_width)
@@ -175,3 +201,20 @@ class _Compiled(Expansion):
         if self.matrix is None:
             return tiles.sums(places, self.order, self.weights)
         return self.matrix @ tiles.block(places, self.order)[:, : len(places)]
+
+
+class _Signs(Expansion):
+    """In float32, and again in float64 for the rows that come out too near 0 for their sign to be sure."""
+
+    def __init__(self, exact: Expansion, rough: Expansion, error: float, biases: Array) -> None:
+        self.exact, self.rough, self.biases, self.cost = exact, rough, biases, exact.cost / 2
+        self.reach = _SIGN_SAFETY * error
+
+    def cells(self, X: Any) -> float:
+        return self.exact.cells(X)
+
+    def sums(self, X: Any) -> Array:
+        sums = self.rough.sums(X)
+        if len(doubtful := np.flatnonzero(~(np.abs(sums + self.biases) > self.reach).all(axis=0))):
+            sums[:, doubtful] = self.exact.sums(X[doubtful])
+        return sums

@@ -57,7 +57,7 @@ class Gram:
             everything = np.arange(self.size)
             self.exact = CallableTiles(lambda left, right: X[np.ix_(left, right)], everything, everything)
             if X.dtype == np.float32 and X.flags.c_contiguous and X.flags.aligned:
-                self._rounded = CompiledTiles.stored(X), 1.0
+                self._rounded = CompiledTiles.stored(X), np.ones(self.size)
         elif kernel.function is not None:
             self.exact = CallableTiles(kernel.function, X, X)
             if self.size**2 * 8 <= min(max(cache_bytes, 4 << 20), 32 << 20):
@@ -98,7 +98,7 @@ class Gram:
         return np.ones(self.size) if formula.scalar_map == sweep.TANH else bound
 
     @cached_property
-    def _rounded(self) -> tuple[Tiles, float]:
+    def _rounded(self) -> tuple[Tiles, Array]:
         if self._rows is not None:
             low, high = _SAFE_IN_FLOAT32
             rounded = round_rows(self._rows) if low < self.diagonal.max() < high else None
@@ -107,15 +107,15 @@ class Gram:
                 return CompiledTiles(
                     self._rounding.formula, rows, rows, self._rows.layout.sparse_width
                 ), roughness
-        return self.exact, 1.0
+        return self.exact, np.ones(self.size)
 
     @property
     def fast(self) -> Tiles:
         return self._rounded[0]
 
     @property
-    def roughness(self) -> float:
-        """How many roundoffs a `fast` value may be off, relative to the diagonal."""
+    def roughness(self) -> Array:
+        """How many roundoffs each row's `fast` values may be off, relative to the diagonal."""
         return self._rounded[1]
 
     def store(self, room: int, threads: int) -> int:

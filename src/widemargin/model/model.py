@@ -109,7 +109,10 @@ class Model:
 
     def classify(self, X: Any, n_jobs: int | None = None, break_ties: bool = False) -> Indices:
         """Each row's class, as a number from 0. Tied votes go to the earliest, unless `break_ties`."""
-        return self._by_pieces(X, n_jobs, lambda scores: winners(scores, self._paired_classes, break_ties))
+        by_signs = len(self.biases) == 1 or (self.class_sizes is not None and not break_ties)
+        return self._by_pieces(
+            X, n_jobs, lambda scores: winners(scores, self._paired_classes, break_ties), by_signs
+        )
 
     def probabilities(self, X: Any, sigmoids: Sigmoids, n_jobs: int | None = None) -> Floats:
         """Each class's probability, as rows × classes."""
@@ -119,10 +122,13 @@ class Model:
     def _paired_classes(self) -> int:
         return 0 if self.class_sizes is None else len(self.class_sizes)
 
-    def _by_pieces(self, X: Any, n_jobs: int | None, finish: Callable[[Floats], Array]) -> Array:
+    def _by_pieces(
+        self, X: Any, n_jobs: int | None, finish: Callable[[Floats], Array], by_signs: bool = False
+    ) -> Array:
         """Score some rows at a time, as machines × rows, and join what `finish` makes of them."""
         count = row_count(X)
         expansion, biases = self._expansion_for(count), self.biases[:, None]
+        expansion = expansion.for_signs(count, biases) if by_signs else expansion
         as_float64 = in_float64 if self.kernel.function is None else lambda items: items
         work = count * expansion.cost
         if count <= 64 and (count == 1 or work < _WORTH_THREADS):

@@ -42,7 +42,9 @@ class KernelOperator(Protocol):
     @property
     def fast(self) -> Tiles: ...
     @property
-    def roughness(self) -> float: ...
+    def roughness(self) -> Floats | float:
+        """For each row, or for all."""
+
     @property
     def diagonal(self) -> Floats: ...
 

@@ -17,6 +17,7 @@ from widemargin.runtime.interrupts import now
 from widemargin.solvers import plan, precision
 from widemargin.solvers.backend import Backend, KernelOperator, Resources, Subproblem
 from widemargin.solvers.inner import solve_active_set, solve_smo
+from widemargin.solvers.pivoting.errors import at_lower_cost, nearest_to_free
 from widemargin.solvers.settings import Settings
 from widemargin.solvers.solution import Method, Solution
 from widemargin.solvers.strategy import Strategy
@@ -72,6 +73,7 @@ class DecompositionSolver:
         whole = self._open(self.solution.has_gradient[self.index] and not self.strategy.uses_float64)
         if not (self.strategy.uses_float64 or self.beta.any()):
             self._start_on_subsample(whole)
+        self.strategy.wants_pivoting = self._starts_with_pivoting()
         while True:
             stop = self._minimise(whole)
             whole.write_beta(self.beta)
@@ -79,6 +81,8 @@ class DecompositionSolver:
                 self.strategy.escalate(self._noise(self.drift) / self.target_size)
                 if self.strategy.uses_float64 and self.itemsize == 4:
                     whole = self._open(has_gradient=False)
+                if self.strategy.wants_pivoting:
+                    whole = self._pivot(whole)
             found = self._assess(whole, refreshes=stop is None)
             if (status := self._ending(found, stop)) is not None:
                 return status
@@ -88,7 +92,7 @@ class DecompositionSolver:
 
         It also returns, with None, when nothing moves or when the strategy is to change.
         """
-        wait = 2  # rounds until the next try at shrinking
+        wait = 1  # rounds until the next try at shrinking
         while True:
             violation = subproblem.select_working_set(*self.strategy.working_set_size(subproblem))
             goal = max(self._goal(subproblem), enough)
@@ -98,8 +102,9 @@ class DecompositionSolver:
                 return stop
             if (wait := wait - 1) == 0:
                 wait, steps = 2, self.steps
-                if (shrunk := self._shrink(subproblem, violation)) is not None:
-                    self._minimise(shrunk, max(enough, violation * plan.SHRUNK_REDUCTION))
+                shrunk, reduction = self._shrink(subproblem, violation)
+                if shrunk is not None:
+                    self._minimise(shrunk, max(enough, violation * reduction))
                     subproblem.unshrink(shrunk)
                     if self.steps > steps:  # it paid, so try again at once
                         wait = 1
@@ -124,6 +129,41 @@ class DecompositionSolver:
         self.drift += subproblem.update(working_set, values)
         return bool(has_moved)
 
+    def _starts_with_pivoting(self) -> bool:
+        """The optimum for a smaller C says which variables will be free, until SMO has moved them."""
+        problem, support = self.problem, np.count_nonzero(self.beta)
+        if not (self.strategy.can_pivot and support):
+            return False
+        free, diagonal = len(problem.free_variables(self.beta)), self.gram.diagonal[problem.rows]
+        pays = plan.can_pivot(free, self.settings) and plan.scales_with_cost(free, support)
+        return (
+            pays
+            and plan.relative_cost(problem.upper - problem.lower, diagonal, problem.target) >= plan.LARGE_COST
+            and at_lower_cost(problem, self.beta, self.gradient)[1] > 1
+        )
+
+    def _pivot(self, whole: Subproblem) -> Subproblem:
+        """Solve exactly for the free variables and those nearest to them."""
+        from widemargin.solvers.pivoting.solver import solve_by_pivots  # which loads BLAS
+
+        problem, exact, (threads, _, work) = self.problem, self.gram.exact, self.resources
+        self.gradient[:], free = whole.read_gradient(), whole.count_free()
+        distance = assess(problem, self.beta, self.gradient).violation / abs(problem.scale)
+        size = plan.pivoting_size(free, distance, self.settings)
+        members = nearest_to_free(problem, self.beta, self.gradient, size)
+        part, before, support = problem.restricted(members), self.beta[members], _support(problem, self.beta)
+        gradient = part.target - exact.product(part.rows, *support, threads)
+        work.add_values(len(members) * len(support[0]), exact)
+        limits = self._goal(whole), self.settings.max_steps - self.steps, self.resources, self.settings
+        self.beta[members], steps, went_well = solve_by_pivots(part, before, gradient, exact, *limits)
+        moved, changes = _support(part, self.beta[members] - before)
+        self.gradient -= whole.tiles.product(problem.rows, moved, changes, threads)
+        work.add_values(len(self.beta) * len(moved), whole.tiles)
+        self.steps, self.drift = self.steps + steps, self.drift + float(changes @ changes)
+        self.solution.methods[self.index] |= Method.PIVOTING
+        self.strategy.after_pivoting(went_well, steps, work.cycles)
+        return self._open(has_gradient=True)
+
     def _start_on_subsample(self, subproblem: Subproblem) -> None:
         """Solve roughly on some of the rows, so that most others can be shrunk away at once.
 
@@ -136,13 +176,16 @@ class DecompositionSolver:
             self._minimise(sample, plan.SUBSAMPLE_VIOLATION * min(1.0, self.problem.scale))
             subproblem.unshrink(sample)
 
-    def _shrink(self, subproblem: Subproblem, violation: float) -> Subproblem | None:
+    def _shrink(self, subproblem: Subproblem, violation: float) -> tuple[Subproblem | None, float]:
+        """A smaller subproblem, if one pays, and the share of the violation that it is to be solved to."""
         pays = self.settings.shrinking and not (self.strategy.uses_active_set or subproblem.is_cached)
         if not pays or subproblem.size <= plan.FEWEST_SHRUNK:
-            return None
+            return None, 0.0
         # A few outliers can make the violation large, while rows a whole margin away are still safe.
         reach = 0.5 if self.problem.scale < 0 else min(0.5, self.problem.scale / violation)
-        return subproblem.shrink(reach, plan.SHRUNK_SHARE)
+        if (safe := subproblem.shrink(reach * plan.SAFE_REACH, plan.SAFE_SHARE)) is not None:
+            return safe, 0.0
+        return subproblem.shrink(reach, plan.SHRUNK_SHARE), plan.SHRUNK_REDUCTION
 
     def _review(self, subproblem: Subproblem, violation: float, goal: float) -> Status | None:
         """Once a round: tell of the progress, let the strategy change, and say whether to stop."""
@@ -160,9 +203,8 @@ class DecompositionSolver:
         """If the gradient's noise could matter, its deciding entries are first recomputed in float64."""
         self.gradient[:], problem = whole.read_gradient(), self.problem
         found = assess(problem, self.beta, self.gradient, self.gram.diagonal)
-        self.errors += precision.error_bound(
-            self._noise(self.drift - self.counted), self.gram.roughness, found.floor
-        )
+        roughness = np.broadcast_to(self.gram.roughness, self.gram.diagonal.shape)[problem.rows]
+        self.errors += precision.error_bound(self._noise(self.drift - self.counted), roughness, found.floor)
         self.floor, self.counted, limit = found.floor, self.drift, self.settings.tol * found.tolerance
         if not refreshes or precision.is_beyond_doubt(
             found.violation, limit, self._noise(self.drift), self.floor

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.dual.problem import Indices
+from widemargin.dual.problem import Floats, Indices
 from widemargin.kernels.tiles import WORTH_A_THREAD, WORTH_CACHING, Tiles
 from widemargin.runtime.vectors import padded
 from widemargin.solvers.settings import Settings
@@ -40,6 +40,9 @@ SUBSAMPLE_VIOLATION = 1.5  # in margins: enough to tell which rows matter
 FEWEST_SHRUNK = 600  # variables, under which one working set takes most of them anyway
 SHRUNK_SHARE = 0.6  # a subproblem that would keep more isn't worth making
 SHRUNK_REDUCTION = 0.03  # of the violation, after which the other variables get another look
+# Rows three times as far from the bias as violators seldom become ones. A subproblem that reaches so far is
+# solved to the end, which spares the others' gradient repeated updates, if it keeps no more than this share.
+SAFE_REACH, SAFE_SHARE = 3.0, 0.35
 FIRST_REVIEW = 3e7  # counting the free variables is negligible beside this much work
 REVIEW_GROWTH = 1.2  # of the work between reviews, so that a change of strategy is at most a fifth late
 _CRAWLING = 100  # SMO steps for each support vector; tens are usual
@@ -47,6 +50,16 @@ _MOST_SMO_FAILURES = 30  # of SMO on a working set
 _NEAR_ACTIVE_SET, _FAR_ACTIVE_SET = 0.15, 5.0  # its work, over the cube of the free variables
 # A gradient's recomputation *fails* if the violation hasn't halved since the last.
 FAILURES_FOR_FLOAT64, FAILURES_FOR_ACTIVE_SET, MOST_FAILED_REFRESHES = 2, 4, 8
+
+# Pivoting.
+LARGE_COST = 1000.0  # a `relative_cost` from which pivoting beats SMO, if many variables are on their bounds
+COST_STEP, STAGE_TOL = 4.0, 0.03  # between the costs that lead to a larger one, and how well each is solved
+FEWEST_APPROACHED = 1500  # variables, under which one working set takes nearly all that matter
+LARGEST_APPROACHED_COST = 1e8  # beyond it, float64 can't resolve the last steps
+_MOST_FREE_TO_SCALE = 0.6  # of the support vectors. With more, a larger C changes few coefficients
+_LEAST_FOR_PIVOTING = 16 << 20  # bytes, however small the cache
+_SLOW = 40  # SMO steps for each support vector, before which the free set says little of the optimum's
+_PIVOTING_SETUP = 3e7
 
 # The linear solvers.
 LARGEST_FACTOR = 2048  # the order of a Cholesky factorisation that Ctrl-C can wait for
@@ -123,7 +136,7 @@ def plan(shape: Shape, costs: Costs | None, settings: Settings) -> Plan:
 
 
 def shares_class_blocks(sizes: Indices, tiles: Tiles, settings: Settings) -> bool:
-    """Whether computing the kernel within each class, once, is cheaper than each pair's computing its part."""
+    """Whether the kernel within each class is sooner computed once than in part by each of its pairs."""
     fits = int(sizes @ padded(sizes)) * np.dtype(tiles.dtype).itemsize <= settings.cache_bytes // 2
     is_used = _FEWEST_SHARING_CLASSES <= len(sizes) >= sizes.max() / _VECTORS_IN_A_PAIR
     return fits and is_used and tiles.cost >= WORTH_CACHING
@@ -166,6 +179,41 @@ class Pace(NamedTuple):
     support: int
     free: int
     distance: float  # the violation among all variables, in margins
+    halving_work: float  # that the last halving took, or that the next has taken
+    work_since_pivoting: float
+
+
+def relative_cost(ranges: Floats, diagonal: Floats, target: Floats) -> float:
+    """How far a typical variable can move its own score, over the size of the targets."""
+    return float(np.median(ranges * np.abs(diagonal))) / max(float(np.abs(target).mean()), 1e-300)
+
+
+def scales_with_cost(free: int, support: int) -> bool:
+    return free < _MOST_FREE_TO_SCALE * support
+
+
+def pivoting_size(free: int, distance: float, settings: Settings) -> int:
+    """The working set has the more room the farther the optimum is. Its triangle stays within the cache."""
+    room = 100 + (free / 2 + 400) * min(1.0, distance) ** 0.5
+    return min(math.isqrt(max(settings.cache_bytes, _LEAST_FOR_PIVOTING) // 4), free + int(room))
+
+
+def can_pivot(free: int, settings: Settings) -> bool:
+    return 0 < free < 0.95 * pivoting_size(free, 1.0, settings)
+
+
+def prefers_pivoting(pace: Pace, variables: int, settings: Settings) -> bool:
+    """Whether SMO crawls, and would take longer to finish than pivoting."""
+    if not can_pivot(pace.free, settings):
+        return False
+    size = min(variables, pivoting_size(pace.free, pace.distance, settings))
+    pivots = pace.free * (1 + 2 * min(1.0, pace.distance))  # one for each, and for those that join or leave
+    needed = pivots * size * (size / 32 + 25) + _PIVOTING_SETUP
+    if pace.work_since_pivoting < pace.work:  # between two, SMO calms the violations that the first caused
+        return pace.work_since_pivoting > 0.3 * needed
+    remaining = pace.halving_work * math.log2(max(1.0, pace.distance / settings.tol))
+    is_due = (remaining > 1.5 * needed and pace.work > 0.3 * needed) or pace.work > 4 * needed
+    return is_due and pace.steps > _SLOW * pace.support
 
 
 def prefers_active_set(pace: Pace, is_hard: bool, settings: Settings) -> bool:

@@ -4,6 +4,7 @@ The compiled loop for small problems and the decomposition solver both follow th
 """
 
 import math
+from typing import Any
 
 from numba.extending import register_jitable
 
@@ -27,9 +28,10 @@ def noise(itemsize: int, magnitude: float, squared_distance: float) -> float:
 
 
 @register_jitable
-def error_bound(usual_error: float, roughness: float, floor: float) -> float:
+def error_bound(usual_error: float, roughness: Any, floor: float) -> Any:
     """What no entry should be off by. Whatever relies on this also tests it."""
-    return _SAFETY * (max(roughness / 2, 1.5) * usual_error + floor)
+    at_least_3 = (roughness + 3 + abs(roughness - 3)) / 2  # for a number in compiled code, or for an array
+    return _SAFETY * (at_least_3 / 2 * usual_error + floor)
 
 
 @register_jitable

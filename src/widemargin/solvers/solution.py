@@ -28,6 +28,7 @@ class Method(IntFlag):
     NEWTON = 16
     RESCALED_COLUMNS = 32
     LOWERED_COST = 64
+    PIVOTING = 128
 
 
 @cache

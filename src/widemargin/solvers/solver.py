@@ -16,6 +16,7 @@ from widemargin.kernels.tiles import CallableTiles, CompiledTiles
 from widemargin.runtime.threads import parallel_map, single_threaded_blas
 from widemargin.solvers import plan
 from widemargin.solvers.backend import Backend, KernelOperator, LinearOperator, Resources, WorkCounter
+from widemargin.solvers.continuation import approach
 from widemargin.solvers.large_costs import lower_lost_costs
 from widemargin.solvers.settings import Settings
 from widemargin.solvers.small.solver import solve_small
@@ -72,9 +73,15 @@ class Solver:
         A `gradient` that is known to float32's accuracy saves a pass over the kernel.
         """
         solution = Solution.at(batch, start, gradient)
+        if self._can_approach(batch) and not start.any():
+            approach(self, batch, solution, listener)
         self.go_on(batch, solution, listener)
         lower_lost_costs(self, batch, solution)
         return solution
+
+    def _can_approach(self, batch: Batch) -> bool:
+        is_long = len(batch.rows) > plan.FEWEST_APPROACHED * batch.problems
+        return is_long and not (batch.is_hard or batch.totals.any() or self.kernel.name == "linear")
 
     def resume(self, batch: Batch, solution: Solution, problems: Indices, afresh: bool) -> None:
         """Go on with problems that weren't solved after all; if `afresh`, trusting nothing that was found."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from widemargin.dual.problem import Floats, Indices
+from widemargin.dual.problem import Floats, Indices, Mask
 from widemargin.kernels.sweep import Array
 from widemargin.kernels.tiles import WORTH_A_THREAD, WORTH_CACHING, Tiles
 from widemargin.runtime.threads import parallel_map
@@ -15,7 +15,10 @@ _READING = 0.4  # cycles for a value
 
 
 class KernelCache:
-    """Kernel rows are added until the room runs out, and never evicted: by then the subproblem is shrunk."""
+    """Every member of a working set gets its kernel row, until the cache `is_full`.
+
+    From then on only free variables do, when they move, since those on a bound seldom move again.
+    """
 
     def __init__(self, tiles: Tiles, rows: Indices, room: int, resources: Resources) -> None:
         self.tiles, self.rows, self.resources = tiles, rows, resources
@@ -32,19 +35,33 @@ class KernelCache:
 
     def fill(self, members: Indices, kernel: Array) -> bool:
         """Copy out the kernel among the members, computing the missing rows. False if they don't fit."""
-        values, slots = self.cached
-        missing = np.empty(len(members), np.int64)
-        count = reserve(self.cached, self.used, members, self.rows, missing)
-        if self.used + count > len(values):
-            slots[slots >= self.used], self.is_full = -1, True
+        count = np.count_nonzero(self.cached.slots[members] < 0)
+        self.is_full |= self.used + count > len(self.cached.values)
+        if self.is_full and count:
             return False
-        self.tiles.block(
-            self.rows, missing[:count], self.resources.threads, values[self.used : self.used + count]
-        )
-        self.resources.work.add_values(count * len(self.rows), self.tiles)
-        self.used += count
+        self._add(members)
         gather(self.cached, members, kernel)
         return True
+
+    def admit(self, variables: Indices, is_free: Mask) -> None:
+        """Add as many of their rows as fit, in place of those of variables that aren't free."""
+        values, slots = self.cached
+        variables = variables[is_free[variables] & (slots[variables] < 0)]
+        if self.used + len(variables) > len(values):
+            slots[~is_free] = -1
+            self.used = int(np.count_nonzero(slots >= 0))
+            beyond, holes = np.flatnonzero(slots >= self.used), np.setdiff1d(np.arange(self.used), slots)
+            for variable, hole in zip(beyond, holes, strict=True):
+                values[hole], slots[variable] = values[slots[variable]], hole
+        self._add(variables[: len(values) - self.used])
+
+    def _add(self, variables: Indices) -> None:
+        missing = np.empty(len(variables), np.int64)
+        count = reserve(self.cached, self.used, variables, self.rows, missing)
+        block = self.cached.values[self.used : self.used + count]
+        self.tiles.block(self.rows, missing[:count], self.resources.threads, block)
+        self.resources.work.add_values(count * len(self.rows), self.tiles)
+        self.used += count
 
     def subtract(self, moved: Indices, changes: Floats, gradient: Floats) -> tuple[Indices, Floats]:
         """Apply the changes whose kernel rows are here to the whole gradient. Returns the others."""

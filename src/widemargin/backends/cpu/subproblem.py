@@ -116,6 +116,9 @@ class CpuSubproblem:
         """Bring at least the `stale` entries of the gradient up to date with these changes."""
         if self._cache is not None:
             moved, changes = self._cache.subtract(moved, changes, self.gradient)
+        if len(moved) and self._cache is not None and isinstance(stale, slice):
+            self._cache.admit(moved, self.problem.is_free(self.beta))
+            moved, changes = self._cache.subtract(moved, changes, self.gradient)
         if len(moved):
             rows = self.problem.rows[stale]
             self.gradient[stale] -= self.tiles.product(

@@ -56,7 +56,7 @@ def diagonal(shard: Shard) -> Floats:
 def describe(shard: Shard) -> tuple[float, float, bool, float]:
     """The costs of an exact and of a fast value, whether that is in float32, and its roughness."""
     gram = shard.kernel.gram
-    return gram.exact.cost, gram.fast.cost, gram.fast is not gram.exact, gram.roughness
+    return gram.exact.cost, gram.fast.cost, gram.fast is not gram.exact, float(gram.roughness.max())
 
 
 # A product with rows from anywhere is begun, added to as they arrive, and ended by `sums` or by `settle`.

@@ -13,8 +13,8 @@ from scipy import sparse
 from widemargin.dual.problem import Floats, Indices
 from widemargin.kernels.layout import Matrix
 from widemargin.runtime.compiling import compiled, internal
+from widemargin.solvers.lapack import LOWER, PLAIN, potrf, potrs, syrk
 from widemargin.solvers.linear.conjugate import conjugate_gradients
-from widemargin.solvers.linear.lapack import LOWER, PLAIN, potrf, potrs, syrk
 from widemargin.solvers.linear.rows import (
     CentredRows,
     add,

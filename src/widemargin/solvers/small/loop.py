@@ -48,7 +48,7 @@ def solve_problems(
     problems: Indices,
     state: State,
     diagonal: Floats,
-    roughness: float,
+    roughness: Floats,
     tol: float,
     max_steps: int,
     source: KernelSource,
@@ -125,7 +125,7 @@ def solve_problems(
             state.status[index] = _OPTIMAL
         else:
             state.status[index] = NOISY if free is None and violation <= goal else UNFINISHED
-        error = error_bound(noise(table.itemsize, magnitude, drift - counted), roughness, floor)
+        new_error = noise(table.itemsize, magnitude, drift - counted)
         state.drift[index] = drift
         state.steps[index], state.has_gradient[index] = steps, True
         state.evaluations[index] += (
@@ -133,4 +133,5 @@ def solve_problems(
         )
         for i in range(count):
             state.gradient[span.start + i] = gradient[i]
+            error = error_bound(new_error, roughness[rows[i]], floor)
             state.errors[span.start + i] = error + (state.errors[span.start + i] if is_known else 0.0)

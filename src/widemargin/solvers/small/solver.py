@@ -4,6 +4,8 @@ from operator import attrgetter
 from queue import Empty, SimpleQueue
 from typing import Any
 
+import numpy as np
+
 from widemargin.dual.problem import Batch, Indices, Status
 from widemargin.dual.recomputing import refresh
 from widemargin.kernels.class_blocks import ClassBlocks
@@ -35,7 +37,7 @@ def solve_small(
     tiles, size = gram.exact if is_exact else gram.fast, int(batch.sizes.max())
     assert isinstance(tiles, CompiledTiles)
     state = State._make(_arrays(solution))
-    rules = gram.diagonal, 1.0 if is_exact else gram.roughness, settings.tol
+    rules = gram.diagonal, np.ones(len(gram.diagonal)) * (1.0 if is_exact else gram.roughness), settings.tol
     idle: SimpleQueue[Any] = SimpleQueue()  # memory belongs to the one call that has taken it from here
 
     def solve_some(problems: Indices) -> None:

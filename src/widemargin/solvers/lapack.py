@@ -1,4 +1,4 @@
-"""The three routines of SciPy's BLAS and LAPACK that Newton steps need, callable from compiled code.
+"""Some routines of SciPy's BLAS and LAPACK, callable from compiled code.
 
 A symmetric matrix is kept in the upper triangle of a C-ordered array, which Fortran calls the lower.
 """
@@ -10,12 +10,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-LOWER, PLAIN = ord("L"), ord("N")
+LOWER, PLAIN, TRANSPOSED = ord("L"), ord("N"), ord("T")
 
 
 def _fortran(library: str, name: str) -> Any:
     """A routine that takes one tuple of arrays and numbers. Linked by name, so callers can be cached."""
-    symbol = f"widemargin_linear_{name}"
+    symbol = f"widemargin_{name}"
     binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
 
     def generate(context: Any, builder: Any, signature: Any, packed: Any) -> None:
@@ -34,6 +34,7 @@ def _fortran(library: str, name: str) -> Any:
     return intrinsic(lambda _, arguments: (types.void(arguments), generate))
 
 
+gemm = _fortran("blas", "dgemm")
 syrk = _fortran("blas", "dsyrk")
 potrf = _fortran("lapack", "dpotrf")
 potrs = _fortran("lapack", "dpotrs")
