@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from widemargin.kernels.arranging import ArrangedRows
-from widemargin.kernels.gemm import GemmTiles, Operand, operand_for
+from widemargin.kernels.gemm import Frame, GemmTiles, operand_for
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import is_dense, row_count, to_dense
 from widemargin.kernels.pieces import in_float64
@@ -59,15 +59,18 @@ class Uncompiled(Expansion):
 
     spent: ClassVar[float] = 0.0  # cycles, by all the models of this process
 
-    def __init__(self, kernel: Kernel, vectors: Operand, weights: Weights) -> None:
-        self.formula, self.vectors, self.weights = kernel.formula, vectors, weights
-        self.order = np.arange(len(vectors.norms))
-        self.cost = len(self.order) * GemmTiles(self.formula, vectors, vectors).cost + len(weights.values)
+    def __init__(self, kernel: Kernel, vectors: Any, weights: Weights) -> None:
+        self.frame, self.weights = Frame.choose(kernel.formula, vectors), weights
+        self.vectors = self.frame.operand(vectors)
+        self.cost = vectors.shape[0] * GemmTiles(kernel.formula, self.vectors, self.vectors).cost + len(
+            weights.values
+        )
 
     @classmethod
     def if_possible(cls, kernel: Kernel, vectors: Any, weights: Weights) -> "Uncompiled | None":
-        operand = operand_for(kernel.formula, vectors)
-        return None if operand is None else cls(kernel, operand, weights)
+        """Sparse vectors would have to be made dense for differences."""
+        suits = is_dense(vectors) or operand_for(kernel.formula, vectors) is not None
+        return cls(kernel, vectors, weights) if suits else None
 
     @staticmethod
     def is_wanted() -> bool:
@@ -78,11 +81,11 @@ class Uncompiled(Expansion):
         return self.is_wanted()
 
     def cells(self, X: Any) -> float:
-        return super().cells(X) if self.vectors.centre is None else float(X.shape[1])
+        return super().cells(X) if self.frame.keeps_sparse else float(X.shape[1])
 
     def sums(self, X: Any) -> Array:
-        tiles = GemmTiles(self.formula, Operand.about(self.vectors.centre, X), self.vectors)
-        return tiles.sums(np.arange(X.shape[0]), self.order, self.weights)
+        tiles = GemmTiles(self.frame.formula, self.frame.operand(X), self.vectors)
+        return tiles.sums(np.arange(X.shape[0]), self.vectors.numbers, self.weights)
 
 
 class _Linear(Expansion):

@@ -1,10 +1,13 @@
-"""The tile on matrix products (GEMM), for very wide rows and for work that isn't worth compiling for.
+"""The tile on matrix products (GEMM): for GPUs, for very wide rows, and for work not worth compiling for.
 
-The arithmetic uses only the array API. Distances come from norms and products, ‖x‖² + ‖z‖² − 2x·z, which
-can cancel, so `operand_for` admits only rows that lie within a few kernel widths of their centre.
+The arithmetic uses only the array API. Squared distances come from norms and products, ‖x‖² + ‖z‖² − 2x·z,
+which can cancel. So rows are centred; a few vast columns, such as timestamps, go by differences; and where two
+rows are still far from the centre and near each other, their distance is recomputed from differences. The
+Laplacian kernel has no products, and all its columns go by differences.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,102 +15,331 @@ import numpy as np
 from widemargin.kernels import sweep
 from widemargin.kernels.layout import Matrix, is_dense, medians, row_sums, to_dense
 from widemargin.kernels.sweep import Array, Formula, Weights
-from widemargin.kernels.tiles import Tiles
+from widemargin.kernels.tiles import Tiles, single_sum
+from widemargin.runtime.device import HOST, Device, DeviceArray
+from widemargin.runtime.interrupts import check_interrupts
 from widemargin.runtime.threads import parallel_map, single_threaded_blas
 
-# Squared norms, in the kernel's units. A kernel value is off by about this many roundoffs.
-_NEAR, _WITHIN = 8.0, 100.0  # under the first, centring isn't worth a copy; over the second, it isn't enough
-_PIECE = 512  # rows on each side: GEMM reaches its full rate, and the values stay in the processor's cache
-_MOST_DENSE_SUMS = 8  # more have mostly zeros among their weights, as class pairs do
+# A row's *reach* is γ × its squared norm. An RBF value from products is off by about that many roundoffs.
+_NEAR = 8.0  # up to which centring isn't worth a copy
+FAR = 100.0  # beyond which a row's values are checked for cancellation
+_OVERFLOWING = 1e30  # beyond which float32 may give NaN or infinity
+_EXPONENT_ROUNDOFFS = 1000.0  # times the reach: far more than an exponent from products is off by
+_MOST_APART = 8  # columns that go by differences, each of which costs as much as the rest of a narrow tile
+_MOST_FAR = 1 / 16  # of the rows. With more, the compiled tile may be quicker
+SAMPLED_ROWS = 64  # enough for a median within the bulk of a column
+_PIECE = 512  # rows on each side, at which GEMM reaches its full rate
+_RUN = 32  # terms that are summed in float32, before their sum joins the others in float64
+_MOST_DENSE_SUMS = 64  # more have mostly zeros among their weights, as class pairs do
 
 
 class Operand(NamedTuple):
-    """Rows about a centre, and their squared norms."""
+    """Rows made ready for the tile. The first three arrays are on the device."""
 
-    rows: Matrix
-    norms: Array
-    centre: Array | None = None
-
-    @classmethod
-    @np.errstate(over="ignore")
-    def about(cls, centre: Array | None, X: Matrix) -> "Operand":
-        rows = X if centre is None else to_dense(X) - centre
-        norms = np.einsum("ij,ij->i", rows, rows) if is_dense(rows) else row_sums(rows.indptr, rows.data**2)
-        return cls(rows, norms, centre)
+    rows: Matrix  # for products, about the centre; None if the kernel has none
+    norms: DeviceArray  # squared; None if `rows` has them as a column: see `in_float32`
+    apart: DeviceArray  # the columns that go by differences, or None
+    source: Matrix  # the rows as they were given, of which these are the `numbers`
+    numbers: Array
+    reach: Array  # zeros unless the kernel is RBF
+    device: Device
 
     def take(self, places: Array) -> "Operand":
         """Consecutive rows aren't copied."""
-        is_range = places[-1] - places[0] == len(places) - 1 and (np.diff(places) == 1).all()
-        chosen: Any = slice(places[0], places[-1] + 1) if is_range else places
-        return Operand(self.rows[chosen], self.norms[chosen], self.centre)
+        device = self.device
+        rows, norms, apart = (None if part is None else device.rows(part, places) for part in self[:3])
+        return Operand(rows, norms, apart, self.source, self.numbers[places], self.reach[places], device)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def in_float32(self, formula: Formula) -> "Operand":
+        """The rows in the kernel's units, so that their product needs no factor.
+
+        RBF rows end in −reach and 1. With those two swapped on one side, the product is the whole exponent.
+        """
+        device, xp, (count, width) = self.device, self.device.xp, self.rows.shape
+        is_rbf = formula.pairwise == sweep.SQUARED
+        scale = math.sqrt(2 * _gamma(formula) if is_rbf else formula.factor)
+        rows = xp.empty((count, width + 2 * is_rbf), dtype=xp.float32, device=device.place)
+        for part in pieces(count, device.tile_values() // width):
+            rows[part, :width] = xp.astype(self.rows[part, :] * scale, xp.float32)
+        if is_rbf:
+            rows[:, width] = xp.astype(self.norms * -_gamma(formula), xp.float32)
+            rows[:, width + 1] = 1.0
+        return self._replace(rows=rows, norms=None)
+
+
+class Frame(NamedTuple):
+    """How the rows on both sides of a tile become operands."""
+
+    formula: Formula
+    centre: Array | None = None
+    apart: Array | None = None  # the columns that go by differences
+
+    @classmethod
+    @np.errstate(over="ignore", invalid="ignore")
+    def choose(cls, formula: Formula, X: Matrix) -> "Frame":
+        """For rows like these, which are on the host. Only the tile's speed depends on the choice."""
+        if formula.pairwise != sweep.SQUARED or not is_dense(X):
+            return cls(formula)
+        sample, gamma = X[:: len(X) // SAMPLED_ROWS + 1].astype(np.float64, copy=False), _gamma(formula)
+        if gamma * np.vecdot(sample, sample).max(initial=0.0) <= _NEAR:
+            return cls(formula)
+        centre = medians(sample)
+        shares = gamma * ((sample - centre) ** 2).mean(axis=0)
+        order = shares.argsort()
+        vast = order[shares[order].cumsum() > FAR / 4]
+        return cls(formula, centre, vast if 0 < len(vast) <= _MOST_APART else None)
+
+    @property
+    def keeps_sparse(self) -> bool:
+        return self.centre is None and self.formula.pairwise != sweep.ABSOLUTE
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def operand(self, X: Matrix, device: Device = HOST) -> Operand:
+        """X is on the device. Rows in float64 that need no centre aren't copied."""
+        xp, count, X = device.xp, X.shape[0], X if self.keeps_sparse else to_dense(X)
+        numbers, reach, apart = np.arange(count), np.zeros(count), None
+        if self.formula.pairwise == sweep.ABSOLUTE:
+            return Operand(None, None, xp.astype(X, xp.float64, copy=False), X, numbers, reach, device)
+        if hasattr(X, "indptr"):
+            rows, norms = X, row_sums(X.indptr, X.data**2)
+        else:
+            rows = xp.astype(X, xp.float64, copy=self.centre is not None)
+            if self.apart is not None:
+                apart = xp.take(rows, device.upload(self.apart), axis=1)
+                for column in self.apart.tolist():
+                    rows[:, column] = float(self.centre[column])  # type: ignore[index]
+            if self.centre is not None:
+                rows -= device.upload(self.centre)
+            norms = xp.vecdot(rows, rows)
+        if self.formula.pairwise == sweep.SQUARED:
+            reach = np.nan_to_num(_gamma(self.formula) * device.download(norms), nan=np.inf, posinf=np.inf)
+        return Operand(rows, norms, apart, X, numbers, reach, device)
 
 
 def operand_for(formula: Formula, X: Matrix) -> Operand | None:
-    """None if the kernel isn't made of products, or if they would cancel against these rows."""
+    """For rows on the host. None if the compiled tile is quicker, since products wouldn't do most of the work."""
     if formula.pairwise not in (sweep.PRODUCT, sweep.SQUARED):
         return None
-    operand = Operand.about(None, X)
-    if formula.pairwise == sweep.PRODUCT:
-        return operand
-    if is_dense(X) and not -formula.factor * operand.norms.max(initial=0.0) <= _NEAR:
-        operand = Operand.about(medians(X), X)
-    return operand if -formula.factor * operand.norms.max(initial=0.0) <= _WITHIN else None
+    operand = Frame.choose(formula, X).operand(X)
+    return operand if np.count_nonzero(operand.reach > FAR) <= _MOST_FAR * X.shape[0] else None
+
+
+def _gamma(formula: Formula) -> float:
+    return -formula.factor * math.log(2)
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def kernel_values(formula: Formula, left: Operand, right: Operand) -> Array:
+def kernel_values(formula: Formula, left: Operand, right: Operand) -> DeviceArray:
     """K[j, i] for right row j and left row i."""
-    values = to_dense(right.rows @ left.rows.T)
-    xp = values.__array_namespace__()
+    xp = left.device.xp
     if formula.scalar_map == sweep.EXPONENTIAL:
-        values *= -2
-        values += left.norms
-        values += right.norms[:, None]
-        values *= formula.factor * math.log(2)
-        return xp.exp(values)
-    values *= formula.factor
-    values += formula.offset
+        return xp.exp(_exponents(formula, left, right))
+    values = to_dense(right.rows @ left.rows.T)
+    if right.norms is not None and formula.factor != 1:
+        values *= formula.factor
+    if formula.offset:
+        values += formula.offset
     if formula.scalar_map == sweep.TANH:
         return xp.tanh(values * (math.log(2) / 2))
     return values if formula.degree == 1 else values**formula.degree
 
 
-class GemmTiles(Tiles):
-    def __init__(self, formula: Formula, left: Operand, right: Operand) -> None:
-        self.formula, self.left, self.right, self.dtype = formula, left, right, right.norms.dtype
-        entries = (
-            right.rows.shape[1] if is_dense(right.rows) else 8 * right.rows.nnz / max(1, len(right.norms))
+def _exponents(formula: Formula, left: Operand, right: Operand) -> DeviceArray:
+    xp, gamma = left.device.xp, _gamma(formula)
+    if formula.pairwise == sweep.ABSOLUTE:
+        return xp.sum(xp.abs(right.apart[:, None, :] - left.apart), axis=2) * -gamma
+    if right.norms is None:
+        values = (
+            xp.concat([right.rows[:, :-2], right.rows[:, -1:], right.rows[:, -2:-1]], axis=1) @ left.rows.T
         )
-        self.cost = 20 + entries / 16
+    else:
+        values = to_dense(right.rows @ left.rows.T)
+        values *= -2
+        values += left.norms
+        values += right.norms[:, None]
+        values *= -gamma
+    for column in range(0 if right.apart is None else right.apart.shape[1]):
+        differences = right.apart[:, column][:, None] - left.apart[:, column]
+        values -= xp.astype(gamma * differences * differences, values.dtype, copy=False)
+    reaches = left.reach.max(), right.reach.max()
+    if min(reaches) > FAR or max(reaches) > _OVERFLOWING:
+        return _without_cancellation(values, gamma, left, right)
+    return values
+
+
+def _without_cancellation(exponents: DeviceArray, gamma: float, left: Operand, right: Operand) -> DeviceArray:
+    """Recompute those of far rows, unless the kernel value is so small that its error is under a roundoff."""
+    device, xp = left.device, left.device.xp
+    slack = _EXPONENT_ROUNDOFFS * float(xp.finfo(exponents.dtype).eps)
+    limits = np.where(right.reach > FAR, -np.log1p(right.reach) - slack * right.reach, np.inf)
+    limits[right.reach > _OVERFLOWING] = -np.inf
+    is_safe = exponents < xp.astype(device.upload(limits), exponents.dtype)[:, None]  # which no NaN is
+    cells, flat = xp.nonzero(xp.reshape(~is_safe, (-1,)))[0], xp.reshape(exponents, (-1,))
+    count, left_numbers, right_numbers = len(left.numbers), *map(device.upload, (left.numbers, right.numbers))
+
+    def originals(source: Matrix, numbers: DeviceArray, places: DeviceArray) -> DeviceArray:
+        return xp.astype(to_dense(device.take(source, device.take(numbers, places))), xp.float64, copy=False)
+
+    for part in pieces(cells.shape[0], device.tile_values() // left.source.shape[1]):
+        some = cells[part]
+        differences = originals(left.source, left_numbers, some % count)
+        differences -= originals(right.source, right_numbers, some // count)
+        device.put(flat, some, xp.astype(xp.vecdot(differences, differences) * -gamma, flat.dtype))
+    return xp.reshape(flat, exponents.shape)
+
+
+def sum_in_runs(device: Device, factors: DeviceArray, values: DeviceArray) -> DeviceArray:
+    """factors @ values, in float64. For float32, the terms must be `whole_runs`, with any factors of 0.
+
+    The last two axes are sums × terms, and terms × rows. A long sum in float32 would lose too many digits.
+    """
+    xp = device.xp
+    if values.dtype == xp.float64:
+        return factors @ values
+    *stack, terms, width = values.shape
+    runs = xp.reshape(factors, (*factors.shape[:-1], terms // _RUN, 1, _RUN))
+    parts = runs @ xp.reshape(values, (*stack, 1, terms // _RUN, _RUN, width))
+    return xp.sum(parts[..., 0, :], axis=-2, dtype=xp.float64)
+
+
+def whole_runs(terms: int) -> int:
+    return -(-terms // _RUN) * _RUN
+
+
+class Band(NamedTuple):
+    """Some right rows, the sums that they take part in, and their factors in those."""
+
+    operand: Operand
+    sums: Array
+    factors: DeviceArray
+
+
+class GemmTiles(Tiles):
+    """`evaluate` gives its results to the host. `each_tile` and `summed` leave them on the device."""
+
+    def __init__(self, formula: Formula, left: Operand, right: Operand) -> None:
+        self.formula, self.left, self.right, self.device = formula, left, right, right.device
+        self.tile_values, self._depth = self.device.tile_values(), 1
+        if right.rows is None:
+            self._depth = self._width = right.apart.shape[1]  # all the differences of a tile are held at once
+            self.cost = 20.0 + 4 * self._width
+        elif right.norms is None:
+            self._width, self.dtype = right.rows.shape[1], np.float32
+            self.cost = 2 + self._width / 32
+        else:
+            is_sparse = hasattr(right.rows, "nnz")
+            self._width = (
+                8 * right.rows.nnz // max(1, right.rows.shape[0]) if is_sparse else right.rows.shape[1]
+            )
+            self.cost = 20 + self._width / 16
 
     def evaluate(
         self, left_rows: Array, right_rows: Array, weights: Weights, sums: Array, block: Array, threads: int
     ) -> None:
-        factors = weights.as_matrix(len(right_rows))
-        factors = factors.toarray() if len(sums) <= _MOST_DENSE_SUMS else factors.tocsc()
-        bands = [(band, factors[:, band]) for band in _pieces(len(right_rows), _PIECE)]
-        block[:, len(left_rows) :] = 0
+        def fill(band: slice, part: slice, values: DeviceArray) -> None:
+            block[band, part] = self.device.download(values)
 
-        def fill(part: slice) -> None:
-            left = self.left.take(left_rows[part])
-            for band, own_factors in bands:
-                values = kernel_values(self.formula, left, self.right.take(right_rows[band]))
-                if len(block):
-                    block[band, part] = values
-                else:
-                    sums[:, part] += own_factors @ values
+        with self.device.active():
+            if len(block):
+                block[:, len(left_rows) :] = 0
+                self.each_tile(self.left, left_rows, right_rows, fill, threads)
+            else:
+                bands = self.bands(right_rows, weights, len(left_rows))
+                sums += self.device.download(self.summed(self.left, left_rows, bands, len(sums), threads))
 
-        with single_threaded_blas():
-            parallel_map(fill, _pieces(len(left_rows), _PIECE // 4, threads), threads)
+    def each_tile(
+        self,
+        left: Operand,
+        left_rows: Array,
+        right_rows: Array,
+        visit: Callable[[slice, slice, DeviceArray], None],
+        threads: int,
+    ) -> None:
+        """Give `visit` each tile's span of the right rows, its span of the left ones, and its values."""
+        spans = pieces(len(right_rows), self._band_size(len(left_rows)))
+        bands = [(span, self.right.take(right_rows[span])) for span in spans]
+
+        def compute(part: slice) -> None:
+            own = left.take(left_rows[part])
+            for span, right in bands:
+                check_interrupts()
+                visit(span, part, kernel_values(self.formula, own, right))
+
+        self._in_parts(compute, len(left_rows), spans[0].stop, 0, threads)
+
+    def bands(self, right_rows: Array, weights: Weights, left_count: int) -> list[Band]:
+        """These rows and their weights on the device, for sums over about so many left rows."""
+        count, sums, bands = len(right_rows), len(weights.starts) - 1, []
+        is_sparse, size = sums > _MOST_DENSE_SUMS, self._band_size(left_count)
+        if is_sparse:
+            matrix, size = weights.as_matrix(count).tocsc(), min(size, _PIECE)
+        else:
+            cells = np.arange(0, sums * count, count).repeat(np.diff(weights.starts)) + weights.positions
+            matrix = np.bincount(cells, weights.values, sums * count).reshape(sums, count)
+        for first in range(0, count, size):
+            rows, factors, used = (
+                right_rows[first : first + size],
+                matrix[:, first : first + size],
+                np.arange(sums),
+            )
+            if is_sparse:
+                used = np.unique(factors.indices).astype(np.int64)
+                factors = factors[used].toarray()
+            padded = np.zeros((len(used), whole_runs(len(rows)) if self.dtype == np.float32 else len(rows)))
+            padded[:, : len(rows)] = factors
+            operand = self.right.take(np.resize(rows, padded.shape[1]))
+            bands.append(Band(operand, used, self.device.upload(padded.astype(self.dtype, copy=False))))
+        return bands
+
+    def summed(
+        self, left: Operand, left_rows: Array, bands: list[Band], count: int, threads: int
+    ) -> DeviceArray:
+        """`count` sums over the bands, for each of these left rows."""
+        device = self.device
+        sums = device.zeros((count, len(left_rows)))
+
+        def compute(part: slice) -> None:
+            own = left.take(left_rows[part])
+            for right, used, factors in bands:
+                check_interrupts()
+                values = kernel_values(self.formula, own, right)
+                device.add_to_rows(sums[:, part], used, sum_in_runs(device, factors, values))
+
+        if bands:
+            self._in_parts(compute, len(left_rows), len(bands[0].operand.numbers), count, threads)
+        return sums
+
+    def product_on_device(
+        self, left: Operand, left_rows: Array, right_rows: Array, coefficients: Array, threads: int
+    ) -> DeviceArray:
+        bands = self.bands(right_rows, single_sum(coefficients), len(left_rows))
+        return self.summed(left, left_rows, bands, 1, threads)[0, :]
+
+    def _band_size(self, left_count: int) -> int:
+        """Right rows in a tile. Against few left rows it takes more, so that launches stay few."""
+        room = self.tile_values // self._depth
+        return whole_runs(max(min(_PIECE, math.isqrt(room)), room // max(left_count, self._width, 1), 1))
+
+    def _in_parts(
+        self, compute: Callable[[slice], None], count: int, band: int, sums: int, threads: int
+    ) -> None:
+        """A part's tile, its own rows and its sums all stay near `tile_values`."""
+        size = self.tile_values // max(band * self._depth, min(self._width // 4, 2048), sums // 4, 1)
+        if self.device.is_gpu:
+            parallel_map(compute, pieces(count, size), 1)
+        else:
+            with single_threaded_blas():
+                parallel_map(compute, pieces(count, size, threads), threads)
 
     def symmetric(self, threads: int) -> Array:
-        """All of K, where the left rows are the right ones. Only one triangle is computed."""
-        count = len(self.right.norms)
-        matrix, bands = np.empty((count, count), self.dtype), _pieces(count, _PIECE, min(threads, 4))
+        """All of K, where the left rows are the right ones and are on the host. One triangle is computed."""
+        count, size = len(self.right.numbers), math.isqrt(self.tile_values // self._depth)
+        matrix, bands = np.empty((count, count), self.dtype), pieces(count, size, min(threads, 4))
         operands = [self.right.take(np.arange(count)[band]) for band in bands]
 
         def fill(pair: tuple[int, int]) -> None:
-            values = kernel_values(self.formula, operands[pair[0]], operands[pair[1]])
+            values: Any = kernel_values(self.formula, operands[pair[0]], operands[pair[1]])
             matrix[bands[pair[1]], bands[pair[0]]], matrix[bands[pair[0]], bands[pair[1]]] = values, values.T
 
         # BLAS halves the work of a block on the diagonal, so those go last and even out the threads.
@@ -119,7 +351,7 @@ class GemmTiles(Tiles):
         return matrix
 
 
-def _pieces(count: int, most: int, threads: int = 1) -> list[slice]:
-    """Even pieces of at most this many, and as many for each thread."""
-    size = math.ceil(count / (threads * math.ceil(count / (threads * most)))) if count else 1
+def pieces(count: int, most: int, threads: int = 1) -> list[slice]:
+    """Even pieces of at most this many, but at least one; and as many for each thread."""
+    size = math.ceil(count / (threads * math.ceil(count / (threads * max(most, 1))))) if count else 1
     return [slice(begin, min(begin + size, count)) for begin in range(0, count, size)]
