@@ -17,6 +17,7 @@ from widemargin.runtime.threads import parallel_map, single_threaded_blas
 from widemargin.solvers import plan
 from widemargin.solvers.backend import Backend, KernelOperator, LinearOperator, Resources, WorkCounter
 from widemargin.solvers.continuation import approach
+from widemargin.solvers.device import is_for_the_host, is_on_device
 from widemargin.solvers.large_costs import lower_lost_costs
 from widemargin.solvers.settings import Settings
 from widemargin.solvers.small.solver import solve_small
@@ -110,7 +111,10 @@ class Solver:
         """Solve the unfinished problems. If `in_float64`, with neither float32 nor the small solver."""
         if self.vast_columns is not None and self.vast_columns.solve(self, batch, solution, listener):
             in_float64 = True  # for any that those rounds left, since float32 would lose the other columns
-        if not self.backend.is_local:
+        if is_on_device(self.backend):
+            if is_for_the_host(len(self.rows), int(batch.sizes.max())) and len(solution.unfinished):
+                self._solve_here(batch, solution, solution.unfinished, listener)
+        elif not self.backend.is_local:
             self._solve_short_ones_here(batch, solution, listener)
         shape = self._shape(batch, batch.sizes)
         if shape.tries_small_solver and not in_float64:
@@ -133,6 +137,7 @@ class Solver:
     def _shape(self, batch: Batch, sizes: Indices) -> plan.Shape:
         backend = self.backend
         can_keep_w = self.centre is not None and bool(batch.splits.sum() == len(batch.rows))
+        can_keep_w &= not is_on_device(backend)
         data = len(self.rows), backend.shape[-1], backend.is_dense, backend.is_local
         return plan.Shape(
             len(sizes), int(sizes.max()), float(sizes @ sizes), *data, batch.is_hard, can_keep_w
@@ -170,29 +175,38 @@ class Solver:
             self._decompose(batch, solution, problems[:-odd], listener, in_float64)
             return self._decompose(batch, solution, problems[-odd:], listener, in_float64)
 
-        def solve_one(index: int) -> None:
-            resources = Resources(threads // concurrent, settings.cache_bytes // concurrent, WorkCounter())
+        def solve_one(index: int, backend: Backend = self.backend, share: Resources | None = None) -> None:
+            resources = share or Resources(
+                threads // concurrent, settings.cache_bytes // concurrent, WorkCounter()
+            )
             strategy = Strategy(batch.problem(index), settings, shape.is_exact, in_float64)
             on_progress = listener and partial(solution.report, listener)
             DecompositionSolver(
-                self.backend, self.gram, batch, solution, index, settings, resources, strategy, on_progress
+                backend, self.gram, batch, solution, index, settings, resources, strategy, on_progress
             ).solve()
             solution.report(listener)
 
+        if is_on_device(self.backend):
+            return self.backend.side_by_side(self.gram, batch, problems, settings, solve_one)
         parallel_map(solve_one, problems[np.argsort(-sizes, kind="stable")].tolist(), concurrent)
 
     def _solve_short_ones_here(self, batch: Batch, solution: Solution, listener: Listener | None) -> None:
         """Fetch the rows of remote problems that are too short to be worth round trips."""
         short = solution.unfinished[batch.sizes[solution.unfinished] <= plan.MOST_FETCHED]
         for problems in [short] if len(self.rows) <= plan.MOST_FETCHED and len(short) else short[:, None]:
-            part, variables = batch.only(problems)
-            rows, places = np.unique(part.rows, return_inverse=True)
-            local = replace(self, backend=self.backend.fetched(rows), rows=np.arange(len(rows)), classes=None)
-            try:
-                found = local.solve(part._replace(rows=places), solution.beta[variables])
-            except Unbounded as endless:
-                raise Unbounded(rows[endless.rows], endless.ray, endless.is_witness) from None
-            solution.take_over(found, problems, variables)
-            if found.gram is not None:
-                solution.gram = self.gram
-            solution.report(listener)
+            self._solve_here(batch, solution, problems, listener)
+
+    def _solve_here(
+        self, batch: Batch, solution: Solution, problems: Indices, listener: Listener | None
+    ) -> None:
+        part, variables = batch.only(problems)
+        rows, places = np.unique(part.rows, return_inverse=True)
+        local = replace(self, backend=self.backend.fetched(rows), rows=np.arange(len(rows)), classes=None)
+        try:
+            found = local.solve(part._replace(rows=places), solution.beta[variables])
+        except Unbounded as endless:
+            raise Unbounded(rows[endless.rows], endless.ray, endless.is_witness) from None
+        solution.take_over(found, problems, variables)
+        if found.gram is not None:
+            solution.gram = self.gram
+        solution.report(listener)
