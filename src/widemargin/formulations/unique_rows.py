@@ -9,6 +9,7 @@ from widemargin.dual.problem import Floats, Indices
 from widemargin.kernels.kernel import Kernel
 from widemargin.runtime.compiling import compiled
 from widemargin.solvers.backend import Backend
+from widemargin.solvers.device import is_on_device
 
 _MOST_MERGED_LINEAR = 5000  # rows. A larger linear fit takes less time than the search for duplicates
 
@@ -132,10 +133,11 @@ def _share_out(
 
 def without_weightless(data: Backend, weights: Floats) -> Backend:
     """The data with rows of no weight replaced by others, so that they can't sway a centre or a scale."""
-    if weights.all() or not data.is_local:
+    if weights.all() or not (data.is_local or is_on_device(data)):
         return data
     kept, everything = np.flatnonzero(weights), np.arange(len(weights))
-    return data.fetched(np.where(weights > 0, everything, kept[everything % len(kept)]))
+    taking = data.subset if is_on_device(data) else data.fetched
+    return taking(np.where(weights > 0, everything, kept[everything % len(kept)]))
 
 
 def can_merge(kernel: Kernel, count: int) -> bool:

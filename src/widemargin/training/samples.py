@@ -11,6 +11,7 @@ from widemargin.formulations.classifier import class_pairs
 from widemargin.formulations.unique_rows import UniqueRows
 from widemargin.model.certificate import Certificate
 from widemargin.runtime.interrupts import now
+from widemargin.solvers.device import is_on_device
 from widemargin.training.job import Fit, Job
 from widemargin.training.pipeline import train
 from widemargin.training.separability import renumbered
@@ -70,7 +71,7 @@ class Samples:
     def fit(self, job: Job, size: int) -> Fit:
         """The status is the sample's own."""
         began, whole, (rows, weights) = now(), job.rows, self._draw(job, size)
-        data = job.data.fetched(rows)
+        data = job.data.subset(rows) if is_on_device(job.data) else job.data.fetched(rows)
         unique = UniqueRows.of(data, job.kernel, whole.targets[whole.owners[rows]], weights)
         costs = job.formulation.unit_costs(unique, job.class_weights)
         formulation = job.formulation.made_solvable(unique, costs)
