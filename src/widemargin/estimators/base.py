@@ -16,6 +16,7 @@ from widemargin.dual.problem import Floats
 from widemargin.estimators import inputs
 from widemargin.estimators.advice import warn_about
 from widemargin.estimators.lazy import computed, training_data
+from widemargin.estimators.on_device import device_for, device_rows, leave_absent_device
 from widemargin.estimators.parameters import check_parameters
 from widemargin.estimators.progress import progress_bar
 from widemargin.estimators.state import plain_state, restored_state
@@ -61,6 +62,7 @@ class KernelMachine(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(restored_state(state))
+        leave_absent_device(self)
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -200,6 +202,8 @@ class KernelMachine(BaseEstimator):
 
     def _new_rows(self, X: Any) -> Any:
         kernel = self._fitted_model().kernel
+        if (device := device_for(self, X)) is not None:
+            return device_rows(self, X, device, reset=False)
         return inputs.numbers(self, X, False) if kernel.function is None else inputs.items(self, X, False)
 
     def _scores(self, X: Any) -> Floats:

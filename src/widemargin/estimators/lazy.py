@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 
 from widemargin.backends.cpu.backend import CpuBackend
 from widemargin.estimators import inputs
+from widemargin.estimators.on_device import device_for, device_rows, holder_of, on_host
 from widemargin.solvers.backend import Backend
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -22,12 +23,21 @@ def is_dask(X: Any) -> bool:
 
 
 def computed(values: Any) -> Any:
-    return values.compute() if is_dask(values) else values
+    return values.compute() if is_dask(values) else on_host(values)
 
 
 def training_data(estimator: Any, X: Any, held: ExitStack) -> Backend:
     """The back end for a fit. With a client, Dask's rows stay on the workers while `held` is open."""
     client = _current_client() if is_dask(X) else None
+    if client is not None and getattr(estimator, "device", "cpu") != "cpu":
+        raise ValueError(
+            "A cluster trains only on CPUs. Use device='cpu', or pass X.compute() for this machine's GPU."
+        )
+    if (device := device_for(estimator, X)) is not None:
+        from widemargin.backends.array.backend import ArrayBackend
+
+        rows = device_rows(estimator, X.compute() if is_dask(X) else X, device, reset=True).X
+        return ArrayBackend.from_host(rows, device) if holder_of(X) is None else ArrayBackend(rows, device)
     if client is None:
         rows = estimator._training_rows(computed(X))
         return CpuBackend(rows, estimator.kernel == "precomputed", callable(estimator.kernel))

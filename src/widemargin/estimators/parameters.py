@@ -1,6 +1,7 @@
 """What each parameter may be."""
 
 import math
+import re
 from collections.abc import Callable
 from numbers import Integral, Real
 from os import PathLike
@@ -96,7 +97,10 @@ RULES: dict[str, Rule] = {
     "multi_class": one_of("ovo", "ovr"),
     "reduction": one_of("sum", "mean"),
     "checkpoint": (lambda value: value is None or isinstance(value, str | PathLike), "None or a file's path"),
-    "device": (lambda value: _is_among(value, "cpu"), "'cpu' (this version has no GPU back end)"),
+    "device": (
+        lambda value: isinstance(value, str) and re.fullmatch("cpu|cuda(:(0|[1-9][0-9]*))?", value),
+        "'cpu', 'cuda', or a GPU's number as in 'cuda:1'",
+    ),
 }
 
 

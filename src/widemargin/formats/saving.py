@@ -68,6 +68,11 @@ def _is_attribute(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_") and name not in _DERIVED
 
 
+def _for_any_machine(parameters: dict[str, Any]) -> dict[str, Any]:
+    """The device is how a model was run, and no part of it."""
+    return parameters | {"device": "cpu"} if "device" in parameters else parameters
+
+
 def _estimator_record(estimator: Any) -> dict[str, Any]:
     check_parameters(estimator)
     model, parameters = estimator._model, estimator.get_params(deep=False)
@@ -79,14 +84,14 @@ def _estimator_record(estimator: Any) -> dict[str, Any]:
     certificate = getattr(estimator, "certificate_", None)
     return {
         "class": type(estimator).__name__,
-        "parameters": encode_fields(parameters),
+        "parameters": encode_fields(_for_any_machine(parameters)),
         "kernel": encode_fields(
             {name: getattr(model.kernel, name) for name in ("name", "gamma", "degree", "coef0")}
         ),
         "model": encode_fields({name: getattr(model, name) for name in fields}),
         "certificate": certificate and certificate_record(certificate),
         "attributes": encode_fields(attributes),
-        "best_parameters": best and encode_fields(best.get_params(deep=False)),
+        "best_parameters": best and encode_fields(_for_any_machine(best.get_params(deep=False))),
     }
 
 

@@ -17,6 +17,7 @@ from widemargin.kernels.sweep import Array, Weights
 from widemargin.model.linear_weights import linear_weights
 from widemargin.model.sigmoids import Sigmoids
 from widemargin.model.voting import tally, winners
+from widemargin.runtime.device import Device, DeviceRows
 from widemargin.runtime.threads import parallel_map, thread_count
 from widemargin.runtime.vectors import padded
 
@@ -92,6 +93,20 @@ class Model:
         is_built_in = not self.kernel.is_supplied and self.kernel.name != "linear"
         return Uncompiled.if_possible(self.kernel, self.vectors, self.weights) if is_built_in else None
 
+    @cached_property
+    def _on_devices(self) -> dict[Device, Any]:
+        return {}
+
+    def _expansion_on(self, device: Device) -> Any:
+        from widemargin.backends.array.prediction import DeviceExpansion
+
+        if device not in self._on_devices:
+            parts = (
+                (self.linear_weights, None) if self.kernel.name == "linear" else (self.vectors, self.weights)
+            )
+            self._on_devices[device] = DeviceExpansion(self.kernel, *parts, device)
+        return self._on_devices[device]
+
     def _expansion_for(self, count: int) -> Expansion:
         if Uncompiled.is_wanted() and self._uncompiled is not None and self._uncompiled.takes(count):
             return self._uncompiled
@@ -126,6 +141,9 @@ class Model:
         self, X: Any, n_jobs: int | None, finish: Callable[[Floats], Array], by_signs: bool = False
     ) -> Array:
         """Score some rows at a time, as machines × rows, and join what `finish` makes of them."""
+        if type(X) is DeviceRows:
+            parts = [finish(sums + self.biases[:, None]) for sums in self._expansion_on(X.device).sums(X.X)]
+            return np.ascontiguousarray(np.concatenate(parts))
         count = row_count(X)
         expansion, biases = self._expansion_for(count), self.biases[:, None]
         expansion = expansion.for_signs(count, biases) if by_signs else expansion

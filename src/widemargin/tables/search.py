@@ -25,7 +25,7 @@ MOST_ROWS_FOR_A_FULL_GRID = 1500  # with so few, it is cheap, and the scores are
 SEARCH_TOL = 0.01  # on scaled data it moves a score in the fourth digit, and saves much of a large C's time
 LINEAR_COSTS = [0.001, 0.01, 0.1, 1.0, 10.0]  # on scaled features, scores change little outside this range
 _SEARCHES = {"SVC": "SVCCV", "SVR": "SVRCV", "NuSVC": "NuSVCSearch", "NuSVR": "NuSVRSearch"}
-_FINAL_ONLY = ("probability", "device")
+_FINAL_ONLY = ("probability",)
 _NEEDS_OWN_UNITS = re.compile("percentage|log_error|deviance")
 
 

@@ -21,11 +21,13 @@ from widemargin.dual.problem import Status
 from widemargin.estimators import inputs
 from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.lazy import computed, is_dask, training_data
+from widemargin.estimators.on_device import holder_of
 from widemargin.estimators.parameters import check_parameters
 from widemargin.estimators.progress import progress_bar
 from widemargin.formulations.unique_rows import UniqueRows
 from widemargin.runtime.interrupts import now
 from widemargin.solvers.backend import Backend
+from widemargin.solvers.device import is_on_device
 from widemargin.solvers.settings import Settings
 from widemargin.tuning.axes import axes_for
 from widemargin.tuning.grid import Grid, Point
@@ -75,7 +77,12 @@ class Search(KernelMachine):
                 grid = self._grid_type(axes_for(self, search))
                 board = self._search(search, grid, replace(settings, deadline=math.inf), clock)
             self._conclude(board, grid, search)
-            self._refit(X if is_dask(X) else search.shown, search.y, sample_weight, clock.end - now())
+            self._refit(
+                X if is_dask(X) or search.shown is None else search.shown,
+                search.y,
+                sample_weight,
+                clock.end - now(),
+            )
         return self
 
     def get_metadata_routing(self) -> Any:
@@ -130,6 +137,8 @@ class Search(KernelMachine):
         shown = None
         if isinstance(data, CpuBackend):
             shown = X if hasattr(X, "iloc") and not is_dask(X) else data.X
+        elif is_on_device(data) and not is_dask(X) and holder_of(X) is None:
+            shown = X if hasattr(X, "iloc") else np.asarray(X)
         splits = splits_for(
             self.cv, np.empty((count, 0)) if shown is None else shown, y, groups, len(classes) > 0
         )
@@ -170,7 +179,7 @@ class Search(KernelMachine):
         cutoff: Callable[[], float],
         on_point: Any,
     ) -> list[Trial]:
-        if not search.data.is_local:
+        if not search.data.is_local and not is_on_device(search.data):
             from widemargin.tuning import distributed
 
             if isinstance(search.data, distributed.DaskBackend) and distributed.fits_on_each_worker(

@@ -18,7 +18,7 @@ from widemargin.solvers.backend import Backend
 class SearchSettings(NamedTuple):
     estimator: Any  # the plain one, unfitted, with the parameters that aren't searched
     data: Backend
-    shown: Any  # for scorers: the user's data frame or the checked matrix; None on a cluster
+    shown: Any  # for scorers: the user's data frame or the checked matrix; None if X is on a cluster or a GPU
     y: Any  # labels or targets
     rows: UniqueRows
     classes: Any  # empty for regression
