@@ -8,7 +8,7 @@ Laplacian kernel has no products, and all its columns go by differences.
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from widemargin.kernels import sweep
 from widemargin.kernels.layout import Matrix, is_dense, medians, row_sums, to_dense
 from widemargin.kernels.sweep import Array, Formula, Weights
 from widemargin.kernels.tiles import Tiles, single_sum
-from widemargin.runtime.device import HOST, Device, DeviceArray
+from widemargin.runtime.device import HOST, Device, DeviceArray, Places, as_index
 from widemargin.runtime.interrupts import check_interrupts
 from widemargin.runtime.threads import parallel_map, single_threaded_blas
 
@@ -44,11 +44,11 @@ class Operand(NamedTuple):
     reach: Array  # zeros unless the kernel is RBF
     device: Device
 
-    def take(self, places: Array) -> "Operand":
+    def take(self, places: Places) -> "Operand":
         """Consecutive rows aren't copied."""
-        device = self.device
+        device, chosen = self.device, as_index(places)
         rows, norms, apart = (None if part is None else device.rows(part, places) for part in self[:3])
-        return Operand(rows, norms, apart, self.source, self.numbers[places], self.reach[places], device)
+        return Operand(rows, norms, apart, self.source, self.numbers[chosen], self.reach[chosen], device)
 
     @np.errstate(over="ignore", invalid="ignore")
     def in_float32(self, formula: Formula) -> "Operand":
@@ -111,7 +111,7 @@ class Frame(NamedTuple):
                     rows[:, column] = float(self.centre[column])  # type: ignore[index]
             if self.centre is not None:
                 rows -= device.upload(self.centre)
-            norms = xp.vecdot(rows, rows)
+            norms = device.squared_norms(rows)
         if self.formula.pairwise == sweep.SQUARED:
             reach = np.nan_to_num(_gamma(self.formula) * device.download(norms), nan=np.inf, posinf=np.inf)
         return Operand(rows, norms, apart, X, numbers, reach, device)
@@ -122,7 +122,8 @@ def operand_for(formula: Formula, X: Matrix) -> Operand | None:
     if formula.pairwise not in (sweep.PRODUCT, sweep.SQUARED):
         return None
     operand = Frame.choose(formula, X).operand(X)
-    return operand if np.count_nonzero(operand.reach > FAR) <= _MOST_FAR * X.shape[0] else None
+    allowed = _MOST_FAR * len(X) if is_dense(X) else 0  # sparse rows are made dense to be subtracted
+    return operand if np.count_nonzero(operand.reach > FAR) <= allowed else None
 
 
 def _gamma(formula: Formula) -> float:
@@ -185,7 +186,7 @@ def _without_cancellation(exponents: DeviceArray, gamma: float, left: Operand, r
         some = cells[part]
         differences = originals(left.source, left_numbers, some % count)
         differences -= originals(right.source, right_numbers, some // count)
-        device.put(flat, some, xp.astype(xp.vecdot(differences, differences) * -gamma, flat.dtype))
+        device.put(flat, some, xp.astype(device.squared_norms(differences) * -gamma, flat.dtype))
     return xp.reshape(flat, exponents.shape)
 
 
@@ -220,13 +221,14 @@ class GemmTiles(Tiles):
 
     def __init__(self, formula: Formula, left: Operand, right: Operand) -> None:
         self.formula, self.left, self.right, self.device = formula, left, right, right.device
+        # Costs are a processor's on any device, since the solver weighs them against its own steps.
         self.tile_values, self._depth = self.device.tile_values(), 1
         if right.rows is None:
             self._depth = self._width = right.apart.shape[1]  # all the differences of a tile are held at once
             self.cost = 20.0 + 4 * self._width
         elif right.norms is None:
             self._width, self.dtype = right.rows.shape[1], np.float32
-            self.cost = 2 + self._width / 32
+            self.cost = 0.5 + self._width / 32
         else:
             is_sparse = hasattr(right.rows, "nnz")
             self._width = (
@@ -251,7 +253,7 @@ class GemmTiles(Tiles):
     def each_tile(
         self,
         left: Operand,
-        left_rows: Array,
+        left_rows: Places,
         right_rows: Array,
         visit: Callable[[slice, slice, DeviceArray], None],
         threads: int,
@@ -293,7 +295,7 @@ class GemmTiles(Tiles):
         return bands
 
     def summed(
-        self, left: Operand, left_rows: Array, bands: list[Band], count: int, threads: int
+        self, left: Operand, left_rows: Places, bands: list[Band], count: int, threads: int
     ) -> DeviceArray:
         """`count` sums over the bands, for each of these left rows."""
         device = self.device
@@ -311,7 +313,7 @@ class GemmTiles(Tiles):
         return sums
 
     def product_on_device(
-        self, left: Operand, left_rows: Array, right_rows: Array, coefficients: Array, threads: int
+        self, left: Operand, left_rows: Places, right_rows: Array, coefficients: Array, threads: int
     ) -> DeviceArray:
         bands = self.bands(right_rows, single_sum(coefficients), len(left_rows))
         return self.summed(left, left_rows, bands, 1, threads)[0, :]
@@ -336,10 +338,10 @@ class GemmTiles(Tiles):
         """All of K, where the left rows are the right ones and are on the host. One triangle is computed."""
         count, size = len(self.right.numbers), math.isqrt(self.tile_values // self._depth)
         matrix, bands = np.empty((count, count), self.dtype), pieces(count, size, min(threads, 4))
-        operands = [self.right.take(np.arange(count)[band]) for band in bands]
+        operands = [self.right.take(range(count)[band]) for band in bands]
 
         def fill(pair: tuple[int, int]) -> None:
-            values: Any = kernel_values(self.formula, operands[pair[0]], operands[pair[1]])
+            values = kernel_values(self.formula, operands[pair[0]], operands[pair[1]])
             matrix[bands[pair[1]], bands[pair[0]]], matrix[bands[pair[0]], bands[pair[1]]] = values, values.T
 
         # BLAS halves the work of a block on the diagonal, so those go last and even out the threads.

@@ -7,6 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 DeviceArray = Any
+Places = NDArray[np.int64] | range  # on the host. A range has steps of 1, and costs nothing however long
+
+
+def as_index(places: Places) -> NDArray[np.int64] | slice:
+    """A slice, if they are consecutive."""
+    if isinstance(places, range):
+        return slice(places.start, places.stop)
+    if len(places) and places[-1] - places[0] == len(places) - 1 and (np.diff(places) == 1).all():
+        return slice(int(places[0]), int(places[-1]) + 1)
+    return places
 
 
 class Device:
@@ -40,6 +50,9 @@ class Device:
         """The places of the `count` largest along the last axis, in any order."""
         return np.argpartition(scores, -count)[..., -count:]
 
+    def squared_norms(self, rows: DeviceArray) -> DeviceArray:
+        return np.vecdot(rows, rows)
+
     def tile_values(self) -> int:
         """How many to compute at a time. Here, as many as stay in the processor's cache."""
         return 1 << 18
@@ -51,19 +64,18 @@ class Device:
     def zeros(self, shape: tuple[int, ...]) -> DeviceArray:
         return self.xp.zeros(shape, dtype=self.xp.float64, device=self.place)
 
-    def rows(self, array: DeviceArray, places: NDArray[Any]) -> DeviceArray:
+    def rows(self, array: DeviceArray, places: Places) -> DeviceArray:
         """`take`, for places that are on the host. Consecutive rows aren't copied."""
-        if len(places) and places[-1] - places[0] == len(places) - 1 and (np.diff(places) == 1).all():
-            span = slice(int(places[0]), int(places[-1]) + 1)
-            return array[span] if array.ndim == 1 else array[span, :]
-        return self.take(array, self.upload(places))
+        if isinstance(chosen := as_index(places), slice):
+            return array[chosen] if array.ndim == 1 else array[chosen, :]
+        return self.take(array, self.upload(chosen))
 
-    def add_to_rows(self, array: DeviceArray, places: NDArray[Any], values: DeviceArray) -> None:
+    def add_to_rows(self, array: DeviceArray, places: Places, values: DeviceArray) -> None:
         """The places are on the host, and ascend."""
         if len(places) == array.shape[0]:
             array += values
         else:
-            on_device = self.upload(places)
+            on_device = self.upload(np.asarray(places))
             self.put(array, on_device, self.take(array, on_device) + values)
 
 

@@ -117,7 +117,7 @@ class ArrayBackend:
         def moments(some: DeviceArray) -> list[DeviceArray]:
             means = xp.mean(some, axis=1)
             some -= means[:, None]
-            return [means, xp.vecdot(some, some)]
+            return [means, self.device.squared_norms(some)]
 
         (means, squares), shares = self._by_row(rows, origin, moments), weights / weights.sum()
         return float(shares @ (squares / self.shape[1] + (means - shares @ means) ** 2))
@@ -157,7 +157,7 @@ class ArrayBackend:
         solve_one: Callable[[int, Backend, Resources], None],
     ) -> None:
         """On a GPU problems share launches. On the host, where arithmetic is what costs, they share the cores."""
-        gram.fast  # noqa: B018  (which takes its memory first)
+        tiles = gram.exact if batch.is_hard else gram.fast  # with which `Strategy` starts
         room, threads = self.device.cache_bytes(settings.cache_bytes), settings.threads
 
         def solve(indices: list[int], threads: int, room: int, member: int, opening: Open = alone) -> None:
@@ -171,11 +171,11 @@ class ArrayBackend:
                 work = partial(solve, problems.tolist(), threads // count, room // count)
                 parallel_map(work, range(len(problems)), count)
             return
-        for indices, rows in groups(gram, batch, problems, room):
+        for indices, rows in groups(gram, tiles, batch, problems, room):
             if rows is None:
                 solve(indices, 1, room, 0)
             else:  # those that go on alone share what the group's cache has left
-                group = Group(gram, len(indices), rows, threads)
+                group = Group(gram, tiles, len(indices), rows, threads)
                 group.run(partial(solve, indices, 1, self.device.cache_bytes(room) // len(indices)))
                 del group  # before the next takes its memory
 

@@ -31,7 +31,7 @@ class KernelCache:
             self.values[first + band.start : first + band.stop, part] = values
 
         if len(missing):
-            self.tiles.each_tile(self.left, np.arange(self.values.shape[1]), missing, keep, threads)
+            self.tiles.each_tile(self.left, range(self.values.shape[1]), missing, keep, threads)
             self.slots[missing], self.used = np.arange(first, first + len(missing)), first + len(missing)
         return len(missing) * self.values.shape[1]
 

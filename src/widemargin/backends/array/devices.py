@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from widemargin.kernels.gemm import pieces
 from widemargin.runtime.device import Device, DeviceArray
 
 _LARGEST_TILE = 1 << 26  # values: a launch then takes a hundredth of the time that its memory traffic does
 _SMALLEST_TILE = 1 << 16
+_CELLS_SQUARED = 1 << 22  # at a time
 _BYTES_FOR_A_VALUE = 128  # a tile and its temporaries take up to 32 a value, and get a quarter of the room
 _INSTALL = (
     "Install CuPy with `pip install 'widemargin[cuda]'`, or a CUDA build of PyTorch and `array-api-compat`; "
@@ -50,7 +52,7 @@ class Gpu(Device):
                 yield
             except self.memory_errors as error:
                 raise MemoryError(
-                    f"The GPU {self.name} is out of memory. A fit needs up to 24 bytes for each cell of X. Free "
+                    f"The GPU {self.name} is out of memory. A fit needs about 24 bytes for each cell of X. Free "
                     "what else is on it, use fewer rows, or use device='cpu'."
                 ) from error
 
@@ -65,7 +67,14 @@ class Gpu(Device):
         return self.xp.take(array, places, axis=0)
 
     def largest(self, scores: DeviceArray, count: int) -> DeviceArray:
-        return self.xp.argsort(scores, axis=-1)[..., -count:]
+        return self.xp.argsort(scores, axis=-1, stable=False)[..., -count:]
+
+    def squared_norms(self, rows: DeviceArray) -> DeviceArray:
+        """The standard `vecdot` would be a batch of tiny matrix products."""
+        norms = self.zeros((rows.shape[0],))
+        for part in pieces(rows.shape[0], _CELLS_SQUARED // rows.shape[1]):
+            norms[part] = self.xp.sum(rows[part, :] * rows[part, :], axis=1)
+        return norms
 
     def tile_values(self) -> int:
         return max(_SMALLEST_TILE, min(_LARGEST_TILE, self.free_bytes() // _BYTES_FOR_A_VALUE))

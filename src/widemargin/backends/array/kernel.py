@@ -56,7 +56,8 @@ class ArrayGram:
 
     def __init__(self, kernel: Kernel, frame: Frame, X: DeviceArray, device: Device) -> None:
         self.kernel, self.device, self.size = kernel, device, X.shape[0]
-        self.cache: KernelCache | None = None  # with room for all of `fast`, once problems have shared it
+        # With room for the whole kernel, once problems have shared one. Later folds and values of C read it too.
+        self.caches: dict[GemmTiles, KernelCache] = {}
         with device.active():
             self.exact = ArrayTiles(kernel.formula, rows := frame.operand(X, device))
             squares = None if kernel.is_radial else device.download(rows.norms)

@@ -54,4 +54,4 @@ class DeviceExpansion:
         if self.weights is None:
             return self.vectors @ xp.astype(rows, xp.float64, copy=False).T
         left = self.frame.operand(rows, self.device)
-        return self.tiles.summed(left, left.numbers, self.bands, self.count, 1)
+        return self.tiles.summed(left, range(rows.shape[0]), self.bands, self.count, 1)

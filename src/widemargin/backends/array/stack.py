@@ -11,12 +11,13 @@ from widemargin.dual.problem import Floats, Indices, Problem
 from widemargin.kernels.gemm import GemmTiles, Operand
 from widemargin.kernels.sweep import Array
 from widemargin.kernels.tiles import WORTH_CACHING
-from widemargin.runtime.device import DeviceArray
+from widemargin.runtime.device import DeviceArray, Places
 from widemargin.runtime.vectors import padded
 from widemargin.solvers.backend import Resources
 
 _FEWEST_CACHED = 256  # rows. Fewer wouldn't hold the first working sets
 _READING = 0.4  # cycles for a cached value
+_FIRST = np.zeros(1, np.int64)  # stands in for a working set that is empty
 
 
 class Variables(NamedTuple):
@@ -36,11 +37,11 @@ class Start(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """Asks for the last working set, and for the `count` worst violators of each kind besides."""
+    """Asks for the last working set, and for the `most` worst violators of each kind besides."""
 
     number: int  # of the problem, in the stack
     members: Indices
-    count: int  # type: ignore[assignment]
+    most: int
 
 
 class Members(NamedTuple):
@@ -134,9 +135,7 @@ class Stack:
         """Three rows: the places, β and gradient. Places may repeat, or be padding."""
         device, xp, scores = self.device, self.device.xp, self.scores()
         numbers = np.array([request.number for request in requests])
-        members = _stacked(
-            [request.members if len(request.members) else numbers[:1] * 0 for request in requests]
-        )
+        members = _stacked([request.members if len(request.members) else _FIRST for request in requests])
         table = device.upload(np.column_stack([numbers, members]))
         numbers, members = table[:, 0], table[:, 1:]
         if len(requests) < len(self.problems):
@@ -144,7 +143,7 @@ class Stack:
         starts = xp.arange(0, scores.shape[0] * scores.shape[1] * self.width, self.width, device=device.place)
         cells = xp.reshape(starts, (len(requests), -1, 1)) + members[:, None, :]
         device.put(xp.reshape(scores, (-1,)), xp.reshape(cells, (-1,)), self._lowest)
-        best = device.largest(scores, min(self.width, max(request.count for request in requests)))
+        best = device.largest(scores, min(self.width, max(request.most for request in requests)))
         places = xp.concat([xp.reshape(best, (len(requests), -1)), members], axis=1)
         state = [values[numbers[:, None], places] for values in self.variables[:2]]
         return list(device.download(xp.stack([xp.astype(places, xp.float64), *state], axis=1)))
@@ -173,7 +172,7 @@ class Stack:
             self.subtract(requests)
         return [None] * len(requests)
 
-    def subtract(self, requests: Sequence[Update], stale: Indices | None = None) -> None:
+    def subtract(self, requests: Sequence[Update], stale: Places | None = None) -> None:
         """Bring the gradient up to date with the changes; for a lone problem, at least its `stale` entries."""
         device, gradient = self.device, self.variables.gradient
         numbers = np.array([request.number for request in requests])
@@ -190,7 +189,7 @@ class Stack:
             for number, own in zip(numbers, held, strict=True):
                 self.resources[number].work.cycles += _READING * self.width * np.count_nonzero(own)
             rows, changes = [rows[0][~held[0]]], [changes[0][~held[0]]]  # a shared cache has them all
-        stale = np.arange(self.width) if stale is None else stale
+        stale = range(self.width) if stale is None else stale
         if len(rows[0]) and len(stale):
             product = self.tiles.product_on_device(self._left, stale, rows[0], -changes[0], self.threads)
             device.add_to_rows(gradient[0, :], stale, product)

@@ -26,14 +26,13 @@ def alone(tiles: GemmTiles, start: Start) -> ArraySubproblem:
 
 
 def groups(
-    gram: ArrayGram, batch: Batch, problems: Indices, room: int
+    gram: ArrayGram, tiles: GemmTiles, batch: Batch, problems: Indices, room: int
 ) -> Iterator[tuple[list[int], Indices | None]]:
     """Some problems at a time, with the rows of the cache that they share; None if one is better off alone."""
-    tiles = gram.fast
     most_rows = (room / np.dtype(tiles.dtype).itemsize) ** 0.5
     most_variables = tiles.tile_values // whole_runs(1)  # whose update then takes the fewest terms in a tile
     is_wanted = len(problems) > 1 or tiles.cost >= WORTH_CACHING
-    is_whole = gram.cache is not None or (is_wanted and gram.size <= most_rows)
+    is_whole = tiles in gram.caches or (is_wanted and gram.size <= most_rows)
     group, widest, is_used = list[int](), 0, np.full(gram.size, is_whole)
 
     def closed() -> tuple[list[int], Indices | None]:
@@ -55,13 +54,13 @@ def groups(
 class Group:
     """Problems that go in lock-step over one cache. One that turns to float64 goes on alone."""
 
-    def __init__(self, gram: ArrayGram, size: int, rows: Indices, threads: int) -> None:
-        self._tiles, self._lockstep = gram.fast, LockStep(gram.device, size, threads)
+    def __init__(self, gram: ArrayGram, tiles: GemmTiles, size: int, rows: Indices, threads: int) -> None:
+        self._tiles, self._lockstep = tiles, LockStep(gram.device, size, threads)
         self._has_opened = [False] * size
         with gram.device.active():
-            self._cache = gram.cache or KernelCache(gram.fast, gram.fast.left.take(rows), len(rows))
+            self._cache = gram.caches.get(tiles) or KernelCache(tiles, tiles.left.take(rows), len(rows))
         if len(rows) == gram.size:
-            gram.cache = self._cache  # for later batches, folds and values of C
+            gram.caches[tiles] = self._cache
 
     def run(self, work: Callable[[int, Open], None]) -> None:
         """`work` gets each member's number, and the function that opens its subproblems."""
