@@ -87,7 +87,7 @@ def as_cuda(device):
         kind = type(device.zeros((1,)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(devices, "open_device", lambda name: device)
-        patch.setattr(devices, "device_of", lambda array: device if isinstance(array, kind) else None)
+        patch.setattr(devices, "device_of", lambda array: device if type(array) is kind else None)
         yield device
 
 

@@ -22,6 +22,7 @@ def evaluate(
     ] = None,
     threshold: options.Threshold = None,
     as_json: options.Json = False,
+    device: options.Device = None,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
@@ -42,7 +43,8 @@ def evaluate(
         from widemargin.tables import evaluating, predicting
 
         with explaining_compilation(tell):
-            loaded = predicting.load_table_model(model, missing or ())
+            options.check_device(device)
+            loaded = predicting.load_table_model(model, missing or (), device)
             if outlier is not None and (loaded.preprocessing.target or target is None):
                 raise ValueError(
                     "--outlier is for a one-class model, with --target for the column that has it"

@@ -10,6 +10,7 @@ import typer
 from widemargin.runtime.atomic import refuse_overwriting
 
 READING = "Reading the file"
+DEVICES = "cpu; or cuda, or cuda:1, for a GPU."
 
 
 def flag(*names: str, help: str, panel: str | None = None, **more: Any) -> Any:
@@ -38,6 +39,7 @@ Encoding = Annotated[str, flag(help="The text's encoding, such as cp1252 or utf-
 Missing = Annotated[
     list[str] | None, flag(help="Another spelling of a missing value. Repeatable.", panel=READING)
 ]
+Device = Annotated[str | None, flag(help=DEVICES, metavar="NAME")]
 Threshold = Annotated[
     str | None,
     flag(
@@ -85,6 +87,18 @@ def _number(text: str) -> float:
         return float(text)
     except ValueError:
         return math.nan
+
+
+def check_device(name: str | None) -> None:
+    """Before any work, so that a missing GPU costs no wait."""
+    if name is None or name == "cpu":
+        return
+    from widemargin.backends.array import devices
+    from widemargin.estimators.parameters import RULES
+
+    if not RULES["device"][0](name):
+        raise ValueError(f"--device takes cpu, cuda, or a GPU's number as in cuda:1, not {name!r}")
+    devices.open_device(name)
 
 
 def check_paths(inputs: list[Path], outputs: list[Path | None]) -> None:

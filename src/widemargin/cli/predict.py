@@ -30,6 +30,7 @@ def predict(
     verbatim: Annotated[
         bool, flag("--verbatim", help="Put no apostrophe before text that a spreadsheet would run.")
     ] = False,
+    device: options.Device = None,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
@@ -51,7 +52,8 @@ def predict(
         from widemargin.tables.writing import write_table
 
         with explaining_compilation(tell):
-            loaded = predicting.load_table_model(model, missing or ())
+            options.check_device(device)
+            loaded = predicting.load_table_model(model, missing or (), device)
             rule = limit and predicting.Threshold.of(*limit, loaded, tell)
             batches = predicting.batches_for(loaded, data, reading, tell)
             answers = predicting.predictions(loaded, batches, tell, keep or (), scores, probabilities, rule)

@@ -115,7 +115,7 @@ def train(
     max_time: Annotated[float | None, flag(help="Seconds for each search and fit.", panel=SOLVER)] = None,
     jobs: Annotated[int | None, flag("--jobs", "-j", help="Threads; by default all.", panel=SOLVER)] = None,
     cache_size: Annotated[float | None, flag(help="Megabytes for kernel values.", panel=SOLVER)] = None,
-    device: Annotated[str | None, flag(help="cpu or cuda.", panel=SOLVER)] = None,
+    device: Annotated[str | None, flag(help=options.DEVICES, panel=SOLVER, metavar="NAME")] = None,
     scheduler: Annotated[
         str | None,
         flag(
@@ -147,6 +147,8 @@ def train(
             raise ValueError(
                 "--report and --fit-rows need all the rows here, and --scheduler leaves them on the workers"
             )
+        if scheduler and device not in (None, "cpu"):
+            raise ValueError("a cluster trains only on CPUs; give --scheduler or --device, not both")
         if hard_margin and cost:
             raise ValueError("--hard-margin means -C inf; give one of them")
         implied = machine and _TASKS[machine.removeprefix("nu-").removeprefix("linear-")]
@@ -191,6 +193,7 @@ def train(
         from widemargin.tables.recipe import Recipe, check_scorer_name
 
         check_scorer_name(scoring)
+        options.check_device(device)
         if report:
             from widemargin.cli.report import write_training_report  # Matplotlib is better missed now
         held.enter_context(explaining_compilation(tell))

@@ -26,10 +26,16 @@ from widemargin.tables.targets import Task
 FAR_SPANS = 5  # a value this many training ranges outside that range is hardly a tail of the same data
 
 
-def load_table_model(path: Path, more_missing: Sequence[str] = ()) -> TableModel:
+def load_table_model(path: Path, more_missing: Sequence[str] = (), device: str | None = None) -> TableModel:
     model = widemargin.load(path)
     if not isinstance(model, TableModel):
         model = _without_preprocessing(model)
+    if device not in (None, "cpu"):
+        if not hasattr(model.estimator, "device"):
+            raise ValueError(
+                f"--device means nothing to {type(model.estimator).__name__}, which runs on the CPU"
+            )
+        model.estimator.device = device
     missing = (*model.preprocessing.holes, *more_missing)
     return replace(model, preprocessing=replace(model.preprocessing, holes=missing))
 
