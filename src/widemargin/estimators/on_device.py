@@ -1,4 +1,4 @@
-"""The `device` parameter, and input that is on a GPU already. No GPU library is imported until one is asked for."""
+"""The `device` parameter, and input that is on a GPU. No GPU library is imported until one is asked for."""
 
 import warnings
 from typing import Any
@@ -38,8 +38,8 @@ def device_for(estimator: Any, X: Any) -> Any:
         return None if name is None or name == "cpu" else _devices().open_device(_checked(estimator))
     if name is None:
         raise ValueError(
-            f"X is on {device.name}, and {type(estimator).__name__} runs only on the CPU. Copy X to the host, "
-            "or use SVC or SVR with kernel='linear'."
+            f"X is on {device.name}, and {type(estimator).__name__} runs only on the CPU. Copy X to the "
+            "host, or use SVC or SVR with kernel='linear'."
         )
     if name not in ("cpu", "cuda", device.name):
         raise ValueError(f"X is on {device.name}, but device={name!r}. Move X, or use device='cuda'.")

@@ -1,9 +1,9 @@
 """The tile on matrix products (GEMM): for GPUs, for very wide rows, and for work not worth compiling for.
 
 The arithmetic uses only the array API. Squared distances come from norms and products, ‖x‖² + ‖z‖² − 2x·z,
-which can cancel. So rows are centred; a few vast columns, such as timestamps, go by differences; and where two
-rows are still far from the centre and near each other, their distance is recomputed from differences. The
-Laplacian kernel has no products, and all its columns go by differences.
+which can cancel. So rows are centred; a few vast columns, such as timestamps, go by differences; and where
+two rows are still far from the centre and near each other, their distance is recomputed from differences.
+The Laplacian kernel has no products, and all its columns go by differences.
 """
 
 import math
@@ -27,7 +27,7 @@ _OVERFLOWING = 1e30  # beyond which float32 may give NaN or infinity
 _EXPONENT_ROUNDOFFS = 1000.0  # times the reach: far more than an exponent from products is off by
 _MOST_APART = 8  # columns that go by differences, each of which costs as much as the rest of a narrow tile
 _MOST_FAR = 1 / 16  # of the rows. With more, the compiled tile may be quicker
-SAMPLED_ROWS = 64  # enough for a median within the bulk of a column
+_SAMPLED = 32  # rows: enough for a median within the bulk of a column
 _PIECE = 512  # rows on each side, at which GEMM reaches its full rate
 _RUN = 32  # terms that are summed in float32, before their sum joins the others in float64
 _MOST_DENSE_SUMS = 64  # more have mostly zeros among their weights, as class pairs do
@@ -60,7 +60,7 @@ class Operand(NamedTuple):
         is_rbf = formula.pairwise == sweep.SQUARED
         scale = math.sqrt(2 * _gamma(formula) if is_rbf else formula.factor)
         rows = xp.empty((count, width + 2 * is_rbf), dtype=xp.float32, device=device.place)
-        for part in pieces(count, device.tile_values() // width):
+        for part in slices(count, device.tile_values() // width):
             rows[part, :width] = xp.astype(self.rows[part, :] * scale, xp.float32)
         if is_rbf:
             rows[:, width] = xp.astype(self.norms * -_gamma(formula), xp.float32)
@@ -81,7 +81,7 @@ class Frame(NamedTuple):
         """For rows like these, which are on the host. Only the tile's speed depends on the choice."""
         if formula.pairwise != sweep.SQUARED or not is_dense(X):
             return cls(formula)
-        sample, gamma = X[:: len(X) // SAMPLED_ROWS + 1].astype(np.float64, copy=False), _gamma(formula)
+        sample, gamma = X[:: len(X) // _SAMPLED | 1].astype(np.float64, copy=False), _gamma(formula)
         if gamma * np.vecdot(sample, sample).max(initial=0.0) <= _NEAR:
             return cls(formula)
         centre = medians(sample)
@@ -118,7 +118,7 @@ class Frame(NamedTuple):
 
 
 def operand_for(formula: Formula, X: Matrix) -> Operand | None:
-    """For rows on the host. None if the compiled tile is quicker, since products wouldn't do most of the work."""
+    """For rows on the host. None if products wouldn't do most of the work, so the compiled tile wins."""
     if formula.pairwise not in (sweep.PRODUCT, sweep.SQUARED):
         return None
     operand = Frame.choose(formula, X).operand(X)
@@ -182,7 +182,7 @@ def _without_cancellation(exponents: DeviceArray, gamma: float, left: Operand, r
     def originals(source: Matrix, numbers: DeviceArray, places: DeviceArray) -> DeviceArray:
         return xp.astype(to_dense(device.take(source, device.take(numbers, places))), xp.float64, copy=False)
 
-    for part in pieces(cells.shape[0], device.tile_values() // left.source.shape[1]):
+    for part in slices(cells.shape[0], device.tile_values() // left.source.shape[1]):
         some = cells[part]
         differences = originals(left.source, left_numbers, some % count)
         differences -= originals(right.source, right_numbers, some // count)
@@ -259,7 +259,7 @@ class GemmTiles(Tiles):
         threads: int,
     ) -> None:
         """Give `visit` each tile's span of the right rows, its span of the left ones, and its values."""
-        spans = pieces(len(right_rows), self._band_size(len(left_rows)))
+        spans = slices(len(right_rows), self._band_size(len(left_rows)))
         bands = [(span, self.right.take(right_rows[span])) for span in spans]
 
         def compute(part: slice) -> None:
@@ -329,15 +329,15 @@ class GemmTiles(Tiles):
         """A part's tile, its own rows and its sums all stay near `tile_values`."""
         size = self.tile_values // max(band * self._depth, min(self._width // 4, 2048), sums // 4, 1)
         if self.device.is_gpu:
-            parallel_map(compute, pieces(count, size), 1)
+            parallel_map(compute, slices(count, size), 1)
         else:
             with single_threaded_blas():
-                parallel_map(compute, pieces(count, size, threads), threads)
+                parallel_map(compute, slices(count, size, threads), threads)
 
     def symmetric(self, threads: int) -> Array:
         """All of K, where the left rows are the right ones and are on the host. One triangle is computed."""
         count, size = len(self.right.numbers), math.isqrt(self.tile_values // self._depth)
-        matrix, bands = np.empty((count, count), self.dtype), pieces(count, size, min(threads, 4))
+        matrix, bands = np.empty((count, count), self.dtype), slices(count, size, min(threads, 4))
         operands = [self.right.take(range(count)[band]) for band in bands]
 
         def fill(pair: tuple[int, int]) -> None:
@@ -353,7 +353,7 @@ class GemmTiles(Tiles):
         return matrix
 
 
-def pieces(count: int, most: int, threads: int = 1) -> list[slice]:
+def slices(count: int, most: int, threads: int = 1) -> list[slice]:
     """Even pieces of at most this many, but at least one; and as many for each thread."""
     size = math.ceil(count / (threads * math.ceil(count / (threads * max(most, 1))))) if count else 1
     return [slice(begin, min(begin + size, count)) for begin in range(0, count, size)]

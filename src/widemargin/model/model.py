@@ -101,10 +101,9 @@ class Model:
         from widemargin.backends.array.prediction import DeviceExpansion
 
         if device not in self._on_devices:
-            parts = (
-                (self.linear_weights, None) if self.kernel.name == "linear" else (self.vectors, self.weights)
-            )
-            self._on_devices[device] = DeviceExpansion(self.kernel, *parts, device)
+            is_linear = self.kernel.name == "linear"
+            vectors, weights = (self.linear_weights, None) if is_linear else (self.vectors, self.weights)
+            self._on_devices[device] = DeviceExpansion(self.kernel, vectors, weights, device)
         return self._on_devices[device]
 
     def _expansion_for(self, count: int) -> Expansion:

@@ -14,8 +14,8 @@ from widemargin.backends.array.subproblem import ArraySubproblem
 from widemargin.backends.array.together import Group, Open, alone, groups
 from widemargin.backends.cpu.backend import CpuBackend
 from widemargin.dual.problem import Batch, Floats, Indices, Problem
-from widemargin.kernels.centring import linear_centre
-from widemargin.kernels.gemm import SAMPLED_ROWS, Frame, GemmTiles, pieces
+from widemargin.kernels.centring import SAMPLED_ROWS, linear_centre
+from widemargin.kernels.gemm import Frame, GemmTiles, slices
 from widemargin.kernels.inspection import evenly_spaced
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import medians
@@ -69,7 +69,7 @@ class ArrayBackend:
     def checksum(self, are_numbers: bool) -> bytes:
         everything, size = np.arange(self.shape[0]), _CELLS_FETCHED // self.shape[1]
         return b"".join(
-            self.fetched(everything[part]).checksum(True) for part in pieces(len(everything), size)
+            self.fetched(everything[part]).checksum(True) for part in slices(len(everything), size)
         )
 
     def _sample(self, rows: Indices | None = None) -> Floats:
@@ -84,7 +84,7 @@ class ArrayBackend:
 
         def parts() -> Iterator[DeviceArray]:
             shift = device.upload(origin)
-            for part in pieces(len(rows), device.tile_values() // self.shape[1]):
+            for part in slices(len(rows), device.tile_values() // self.shape[1]):
                 yield device.xp.stack(summary(device.rows(self.X, rows[part]) - shift))
 
         with device.active():
@@ -92,7 +92,7 @@ class ArrayBackend:
 
     @np.errstate(over="ignore", invalid="ignore")
     def first_duplicates(self, rows: Indices, tags: Array) -> Indices:
-        """Equal rows have equal projections, but for rounding. Only rows with such a neighbour are fetched."""
+        """Equal rows have equal projections, but for rounding. Only those with such a match are fetched."""
         xp, width = self.device.xp, self.shape[1]
         with self.device.active():
             along = self.device.upload(erratic(np.arange(width), 0))
@@ -136,7 +136,7 @@ class ArrayBackend:
         assert not constant, "LinearSVC and LinearSVR have no device"
         return ArrayLinearOperator(self.X, centre, self.device)
 
-    def kernel_operator(self, kernel: Kernel, centre: Floats | None, settings: Settings) -> ArrayGram:
+    def kernel_operator(self, kernel: Kernel, centre: Floats | None, settings: Settings) -> Any:
         frame = Frame.choose(kernel.formula, self._sample())
         return ArrayGram(
             kernel, frame if centre is None else frame._replace(centre=centre), self.X, self.device
@@ -156,7 +156,7 @@ class ArrayBackend:
         settings: Settings,
         solve_one: Callable[[int, Backend, Resources], None],
     ) -> None:
-        """On a GPU problems share launches. On the host, where arithmetic is what costs, they share the cores."""
+        """On a GPU problems share launches. On the host, where arithmetic costs most, they share cores."""
         tiles = gram.exact if batch.is_hard else gram.fast  # with which `Strategy` starts
         room, threads = self.device.cache_bytes(settings.cache_bytes), settings.threads
 

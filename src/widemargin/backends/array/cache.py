@@ -3,7 +3,7 @@
 import numpy as np
 
 from widemargin.dual.problem import Indices
-from widemargin.kernels.gemm import GemmTiles, Operand, pieces, sum_in_runs, whole_runs
+from widemargin.kernels.gemm import GemmTiles, Operand, slices, sum_in_runs, whole_runs
 from widemargin.kernels.sweep import Array
 from widemargin.runtime.device import DeviceArray
 
@@ -36,10 +36,10 @@ class KernelCache:
         return len(missing) * self.values.shape[1]
 
     def squares(self, rows: Indices, columns: Indices) -> list[Array]:
-        """For each problem, its rows' values in its columns, on the host. Both have a row for each problem."""
+        """For each problem, its rows' values in its columns, on the host. Both have a row a problem."""
         device, squares = self.device, list[Array]()
         slots, places = device.upload(self.slots[rows]), device.upload(columns)
-        for part in pieces(len(rows), self.tiles.tile_values // (rows.shape[1] * columns.shape[1])):
+        for part in slices(len(rows), self.tiles.tile_values // (rows.shape[1] * columns.shape[1])):
             squares.extend(device.download(self.values[slots[part, :, None], places[part, None, :]]))
         return squares
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.kernels.gemm import pieces
+from widemargin.kernels.gemm import slices
 from widemargin.runtime.device import Device, DeviceArray
 
 _LARGEST_TILE = 1 << 26  # values: a launch then takes a hundredth of the time that its memory traffic does
@@ -20,8 +20,8 @@ _SMALLEST_TILE = 1 << 16
 _CELLS_SQUARED = 1 << 22  # at a time
 _BYTES_FOR_A_VALUE = 128  # a tile and its temporaries take up to 32 a value, and get a quarter of the room
 _INSTALL = (
-    "Install CuPy with `pip install 'widemargin[cuda]'`, or a CUDA build of PyTorch and `array-api-compat`; "
-    "or use device='cpu'."
+    "It needs NVIDIA's driver, and either CuPy, which widemargin's `cuda` extra installs, or a CUDA build of "
+    "PyTorch with array-api-compat. Or use the device 'cpu'."
 )
 
 
@@ -52,8 +52,8 @@ class Gpu(Device):
                 yield
             except self.memory_errors as error:
                 raise MemoryError(
-                    f"The GPU {self.name} is out of memory. A fit needs about 24 bytes for each cell of X. Free "
-                    "what else is on it, use fewer rows, or use device='cpu'."
+                    f"The GPU {self.name} is out of memory. A fit needs about 24 bytes for each cell of X. "
+                    "Free what else is on it, use fewer rows, or use device='cpu'."
                 ) from error
 
     def upload(self, array: NDArray[Any]) -> DeviceArray:
@@ -72,7 +72,7 @@ class Gpu(Device):
     def squared_norms(self, rows: DeviceArray) -> DeviceArray:
         """The standard `vecdot` would be a batch of tiny matrix products."""
         norms = self.zeros((rows.shape[0],))
-        for part in pieces(rows.shape[0], _CELLS_SQUARED // rows.shape[1]):
+        for part in slices(rows.shape[0], _CELLS_SQUARED // rows.shape[1]):
             norms[part] = self.xp.sum(rows[part, :] * rows[part, :], axis=1)
         return norms
 
@@ -176,8 +176,9 @@ def open_device(name: str) -> Gpu:
 
 def device_of(array: Any) -> Gpu | None:
     """The GPU that holds an array of CuPy's or PyTorch's. None for anything else."""
-    if isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ())):
+    cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
+    if cupy is not None and isinstance(array, cupy.ndarray):
         return _gpu("cupy", array.device.id)
-    if isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ())) and array.is_cuda:
+    if torch is not None and isinstance(array, torch.Tensor) and array.is_cuda:
         return _gpu("torch", array.device.index)
     return None

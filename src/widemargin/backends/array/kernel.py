@@ -56,12 +56,12 @@ class ArrayGram:
 
     def __init__(self, kernel: Kernel, frame: Frame, X: DeviceArray, device: Device) -> None:
         self.kernel, self.device, self.size = kernel, device, X.shape[0]
-        # With room for the whole kernel, once problems have shared one. Later folds and values of C read it too.
+        # Each has room for the whole kernel, so later batches, folds and values of C read it too.
         self.caches: dict[GemmTiles, KernelCache] = {}
         with device.active():
             self.exact = ArrayTiles(kernel.formula, rows := frame.operand(X, device))
             squares = None if kernel.is_radial else device.download(rows.norms)
-        # The diagonal of a kernel of products, and what float32 makes of it, depend only on the rows' lengths.
+        # The diagonal of a kernel of products, and what float32 makes of it, depend only on rows' lengths.
         self._lengths = None if squares is None else Gram(kernel, np.sqrt(squares)[:, None], 0)
         self.diagonal: Floats = np.ones(self.size) if self._lengths is None else self._lengths.diagonal
 

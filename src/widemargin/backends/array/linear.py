@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from widemargin.dual.problem import Floats, Indices
-from widemargin.kernels.gemm import pieces
+from widemargin.kernels.gemm import slices
 from widemargin.runtime.device import Device, DeviceArray
 
 _MOST_STRETCHES = 64  # that share a product, in which each has zeros for the others' rows
@@ -27,7 +27,7 @@ class ArrayLinearOperator:
             offsets[::_MOST_STRETCHES].tolist(),
         )
         for begin, end in zip(edges, [*edges[1:], len(rows)], strict=True):
-            for piece in pieces(end - begin, size):
+            for piece in slices(end - begin, size):
                 part = slice(begin + piece.start, begin + piece.stop)
                 yield part, owners[part], device.rows(self.X, rows[part]) - self.centre
 

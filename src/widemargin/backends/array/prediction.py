@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.backends.array.backend import as_floats
-from widemargin.kernels.gemm import Frame, GemmTiles, pieces
+from widemargin.kernels.gemm import Frame, GemmTiles, slices
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import is_dense
 from widemargin.kernels.sweep import Array, Weights
@@ -42,7 +42,7 @@ class DeviceExpansion:
         size = min(
             device.tile_values() // X.shape[1], _MOST_SCORES // self.count, device.tile_values() // self.count
         )
-        for part in pieces(X.shape[0], size):
+        for part in slices(X.shape[0], size):
             check_interrupts()
             with device.active():
                 rows = device.upload(as_floats(X[part])) if is_dense(X) else X[part, :]

@@ -173,7 +173,7 @@ class Stack:
         return [None] * len(requests)
 
     def subtract(self, requests: Sequence[Update], stale: Places | None = None) -> None:
-        """Bring the gradient up to date with the changes; for a lone problem, at least its `stale` entries."""
+        """Apply the changes to the gradient; for a lone problem, at least to its `stale` entries."""
         device, gradient = self.device, self.variables.gradient
         numbers = np.array([request.number for request in requests])
         rows = [self.problems[request.number].rows[request.places] for request in requests]
@@ -182,10 +182,9 @@ class Stack:
             held = [cache.slots[own] >= 0 for own in rows]
             if any(own.any() for own in held):
                 columns = None if self._device_columns is None else device.rows(self._device_columns, numbers)
-                operands = (
-                    [each[own] for each, own in zip(part, held, strict=True)] for part in (rows, changes)
-                )
-                device.add_to_rows(gradient, numbers, -cache.products(*operands, columns))  # type: ignore[call-arg]
+                cached = [each[own] for each, own in zip(rows, held, strict=True)]
+                factors = [-each[own] for each, own in zip(changes, held, strict=True)]
+                device.add_to_rows(gradient, numbers, cache.products(cached, factors, columns))
             for number, own in zip(numbers, held, strict=True):
                 self.resources[number].work.cycles += _READING * self.width * np.count_nonzero(own)
             rows, changes = [rows[0][~held[0]]], [changes[0][~held[0]]]  # a shared cache has them all

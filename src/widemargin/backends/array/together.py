@@ -28,7 +28,7 @@ def alone(tiles: GemmTiles, start: Start) -> ArraySubproblem:
 def groups(
     gram: ArrayGram, tiles: GemmTiles, batch: Batch, problems: Indices, room: int
 ) -> Iterator[tuple[list[int], Indices | None]]:
-    """Some problems at a time, with the rows of the cache that they share; None if one is better off alone."""
+    """Some problems at a time, with the rows of the cache that they share; None for one that goes alone."""
     most_rows = (room / np.dtype(tiles.dtype).itemsize) ** 0.5
     most_variables = tiles.tile_values // whole_runs(1)  # whose update then takes the fewest terms in a tile
     is_wanted = len(problems) > 1 or tiles.cost >= WORTH_CACHING
@@ -75,7 +75,7 @@ class Group:
         stack, number = ask(-1, self._stacked, start)
         subproblem = ArraySubproblem(stack, number, ask)
         if len(stack.problems) > 1:
-            # All their working sets' kernels cross to the host, so they get the smaller size of stored values.
+            # All their working sets' kernels cross to the host, so they get the size for stored values.
             subproblem.tiles = copy(tiles)
             subproblem.tiles.is_stored = True
         return subproblem
