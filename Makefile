@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-lowest lint
+.PHONY: demo gpu test test-lowest lint
 
 demo: .venv/.product
 	$(BIN)/widemargin demo
@@ -9,8 +9,17 @@ demo: .venv/.product
 test: .venv/.development
 	$(BIN)/pytest
 
+# On a machine with a GPU: its tests, then its benchmark. For PyTorch, `make gpu GPU_PACKAGES=torch`.
+GPU_PACKAGES ?= --editable ".[cuda]"
+
+gpu: .venv/.development
+	$(BIN)/pip install --quiet $(GPU_PACKAGES)
+	$(BIN)/python -m benchmarks.gpu --check
+	$(BIN)/pytest tests/array tests/cluster/test_backend_contract.py -k cuda
+	$(BIN)/python -m benchmarks.gpu
+
 # A quick test with each dependency at the lowest version that pyproject.toml allows.
-QUICK := tests/runtime tests/kernels tests/solver/test_by_hand.py tests/formats tests/tables \
+QUICK := tests/runtime tests/kernels tests/array tests/solver/test_by_hand.py tests/formats tests/tables \
 	tests/cli/test_table_commands.py tests/estimators/test_compress.py \
 	tests/cluster/test_fits.py::test_each_machine_reaches_the_optimum
 

@@ -7,9 +7,11 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from widemargin.backends.array import devices
 from widemargin.backends.array.devices import Gpu, TorchGpu
+from widemargin.estimators import base, lazy, on_device
 from widemargin.runtime.device import HOST
 
 NAMES = "numpy", "strict", "torch", "cupy-cuda", "torch-cuda"
@@ -97,12 +99,10 @@ def pytest_addoption(parser):
 
 @pytest.fixture(autouse=True)
 def every_fit_on_the_device(request, monkeypatch):
-    from scipy import sparse
+    send_every_fit_to(device_named(request.config.getoption("--device")), monkeypatch)
 
-    from widemargin.estimators import base, lazy, on_device
 
-    device = device_named(request.config.getoption("--device"))
-
+def send_every_fit_to(device, monkeypatch):
     def device_for(estimator, X):
         model = vars(estimator).get("_model")
         is_dense = not sparse.issparse(X) and not sparse.issparse(getattr(model, "vectors", None))

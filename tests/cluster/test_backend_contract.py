@@ -5,11 +5,13 @@ from contextlib import ExitStack
 import dask.array as da
 import numpy as np
 import pytest
+from devices import NAMES, device_named
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from svm_truth import dense, kernel_matrix, problem_for
 
 from widemargin import SVC
+from widemargin.backends.array.backend import ArrayBackend
 from widemargin.backends.cpu.backend import CpuBackend
 from widemargin.dual.problem import Problem
 from widemargin.estimators.lazy import training_data
@@ -24,8 +26,13 @@ SIGNS = 2.0 * LABELS - 1
 K = kernel_matrix("rbf", X, X, 0.3)
 
 
-@pytest.fixture(params=["cpu", "cpu-sparse", "dask", "dask-sparse"])
+@pytest.fixture(
+    params=["cpu", "cpu-sparse", "dask", "dask-sparse", *(f"array-{name}" for name in ("host", *NAMES))]
+)
 def backend(request):
+    if request.param.startswith("array-"):
+        yield ArrayBackend.from_host(X, device_named(request.param.removeprefix("array-")))
+        return
     store = sparse.csr_array if "sparse" in request.param else np.asarray
     rows = store(X)
     if "dask" in request.param:
