@@ -31,6 +31,7 @@ _SAMPLED = 32  # rows: enough for a median within the bulk of a column
 _PIECE = 512  # rows on each side, at which GEMM reaches its full rate
 _RUN = 32  # terms that are summed in float32, before their sum joins the others in float64
 _MOST_DENSE_SUMS = 64  # more have mostly zeros among their weights, as class pairs do
+_SPARSEST, _NARROWEST_BAND = 4, 8  # factors stored for each weight, unless a band would have fewer rows
 
 
 class Operand(NamedTuple):
@@ -275,7 +276,8 @@ class GemmTiles(Tiles):
         count, sums, bands = len(right_rows), len(weights.starts) - 1, []
         is_sparse, size = sums > _MOST_DENSE_SUMS, self._band_size(left_count)
         if is_sparse:
-            matrix, size = weights.as_matrix(count).tocsc(), min(size, _PIECE)
+            matrix = weights.as_matrix(count).tocsc()
+            size = _dense_enough(matrix, min(size, _PIECE))
         else:
             cells = np.arange(0, sums * count, count).repeat(np.diff(weights.starts)) + weights.positions
             matrix = np.bincount(cells, weights.values, sums * count).reshape(sums, count)
@@ -351,6 +353,17 @@ class GemmTiles(Tiles):
         with single_threaded_blas():
             parallel_map(fill, pairs, threads)
         return matrix
+
+
+def _dense_enough(weights: Matrix, size: int) -> int:
+    """Columns in a band, halved until a typical one's sums aren't mostly zeros."""
+    while size > _NARROWEST_BAND:
+        middle = weights.shape[1] // size // 2 * size
+        sums = weights[:, middle : middle + size].indices
+        if len(np.unique(sums)) * size <= _SPARSEST * len(sums):
+            break
+        size //= 2
+    return size
 
 
 def slices(count: int, most: int, threads: int = 1) -> list[slice]:

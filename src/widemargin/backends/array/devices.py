@@ -155,6 +155,11 @@ def _count_and_current(library: str) -> tuple[int, int]:
     return (cuda.device_count(), cuda.current_device()) if cuda.is_available() else (0, 0)
 
 
+def _gist(error: Exception) -> str:
+    """CuPy puts the cause of a failed import last, after many lines of advice."""
+    return str(error).strip("=\n ").rpartition("\n")[2].strip()
+
+
 def open_device(name: str) -> Gpu:
     """The GPU that "cuda" or "cuda:N" names, through CuPy if that finds it, and otherwise through PyTorch."""
     number, findings = name.partition(":")[2], []
@@ -163,9 +168,7 @@ def open_device(name: str) -> Gpu:
             count, current = _count_and_current(library)
         except (ImportError, RuntimeError, OSError) as error:
             is_absent = isinstance(error, ModuleNotFoundError) and error.name == library
-            findings.append(
-                f"{title} isn't installed" if is_absent else f"{title} says {str(error).strip()!r}"
-            )
+            findings.append(f"{title} isn't installed" if is_absent else f"{title} says {_gist(error)!r}")
             continue
         if (index := int(number or current)) < count:
             return _gpu(library, index)

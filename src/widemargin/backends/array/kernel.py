@@ -24,6 +24,8 @@ _PROBE = 256  # the order of a product that is large enough for a library to sen
 class ArrayTiles(GemmTiles):
     def __init__(self, formula: Formula, rows: Operand) -> None:
         super().__init__(formula, rows, rows)
+        if rows.norms is not None:  # as for the compiled tile, to which the solver's thresholds are tuned
+            self.cost = 2.3 * (0.3 + rows.rows.shape[1] / 32)
         self.spare_rows = _SPARE_ROWS if self.device.is_gpu else 0
 
     def products(
