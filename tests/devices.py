@@ -77,7 +77,7 @@ def device_named(name):
     library = name.removesuffix("-cuda")
     try:
         count, current = devices._count_and_current(library)
-    except (ImportError, RuntimeError, OSError):
+    except Exception:
         count = 0
     return devices._gpu(library, current) if count else pytest.skip(f"{library} has no GPU")
 

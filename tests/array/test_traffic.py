@@ -1,6 +1,8 @@
 """What crosses between the host and a device, and how much memory a fit takes there."""
 
+import gc
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -95,6 +97,20 @@ def test_tiles_and_caches_fit_the_free_memory(counting, monkeypatch, classes, fe
     )
     assert any(cache.is_full for cache in caches) if classes == 2 else 1 < len(caches) < 15
     assert audit(model, X, y).kkt_violation <= model.tol
+
+
+def test_a_fit_leaves_nothing_on_the_device(counting, monkeypatch):
+    held, upload = [], counting.upload
+    monkeypatch.setattr(
+        counting, "upload", lambda array: held.append(weakref.ref(made := upload(array))) or made
+    )
+    gc.disable()  # which wouldn't know that the device is short of memory
+    try:
+        model = SVC(device="cuda").fit(*blobs(800, 3))
+        assert held and not [array for array in held if array() is not None]
+    finally:
+        gc.enable()
+    assert model.certificate_.status == "optimal"
 
 
 @pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])

@@ -133,6 +133,8 @@ class Search(KernelMachine):
         targets, class_weights = self._targets(y, count, weights)
         rows = UniqueRows.of(data, self._kernel_without_gamma(), targets, weights)
         estimator = self._estimator(verbose=False, max_time=None)
+        if (holder := holder_of(X)) is not None:  # a scorer's own fits get rows from the host
+            estimator.set_params(device=holder.name)
         classes, y = (self.classes_, y) if is_classifier(self) else (np.empty(0), targets)
         shown = None
         if isinstance(data, CpuBackend):

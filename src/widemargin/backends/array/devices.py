@@ -166,7 +166,7 @@ def open_device(name: str) -> Gpu:
     for library, title in ("cupy", "CuPy"), ("torch", "PyTorch"):
         try:
             count, current = _count_and_current(library)
-        except (ImportError, RuntimeError, OSError) as error:
+        except Exception as error:  # an installation that doesn't match the driver fails in many ways
             is_absent = isinstance(error, ModuleNotFoundError) and error.name == library
             findings.append(f"{title} isn't installed" if is_absent else f"{title} says {_gist(error)!r}")
             continue
