@@ -32,6 +32,7 @@ class Samples:
 
     def __init__(self, job: Job) -> None:
         rows, self.is_linear, self.is_local = job.rows, job.kernel.name == "linear", job.data.is_local
+        self.is_local |= is_on_device(job.data)  # where the samples are fitted too
         present, is_classifier = np.flatnonzero(rows.owners >= 0), job.formulation.is_classifier
         classes = rows.targets[rows.owners[present]] if is_classifier else np.zeros(len(present), int)
         weights, self.total = rows.row_weights[present], len(present)

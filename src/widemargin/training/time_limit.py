@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from widemargin.dual.problem import Status
 from widemargin.runtime.interrupts import OutOfTime, now, time_limit
+from widemargin.solvers.device import is_on_device
 from widemargin.training.checkpoint import Checkpoint, digest_of
 from widemargin.training.job import Fit, Job, Resumption
 from widemargin.training.pipeline import train
@@ -31,7 +32,8 @@ def train_in_time(job: Job, max_time: float, resumption: Resumption | None, may_
     job.formulation.check_solvable(job.rows, job.formulation.unit_costs(job.rows, job.class_weights))
     if job.checkpoint is not None:
         Checkpoint(job.checkpoint, job)  # which refuses a bad file before any time is spent
-    insists = job.earlier is not None or job.checkpoint is not None or not job.data.is_local
+    is_on_cluster = not (job.data.is_local or is_on_device(job.data))
+    insists = job.earlier is not None or job.checkpoint is not None or is_on_cluster
     samples, samples_end = Samples(job), deadline - (1 - _RESUMING_SHARE) * max_time * insists
 
     first = _until(job, max(deadline, now() + _FIRST_SAMPLE_SECONDS))
