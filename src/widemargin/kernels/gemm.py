@@ -273,28 +273,27 @@ class GemmTiles(Tiles):
 
     def bands(self, right_rows: Array, weights: Weights, left_count: int) -> list[Band]:
         """These rows and their weights on the device, for sums over about so many left rows."""
-        count, sums, bands = len(right_rows), len(weights.starts) - 1, []
-        is_sparse, size = sums > _MOST_DENSE_SUMS, self._band_size(left_count)
-        if is_sparse:
-            matrix = weights.as_matrix(count).tocsc()
-            size = _dense_enough(matrix, min(size, _PIECE))
-        else:
+        count, sums, size = len(right_rows), len(weights.starts) - 1, self._band_size(left_count)
+        if sums <= _MOST_DENSE_SUMS:
             cells = np.arange(0, sums * count, count).repeat(np.diff(weights.starts)) + weights.positions
             matrix = np.bincount(cells, weights.values, sums * count).reshape(sums, count)
-        for first in range(0, count, size):
-            rows, factors, used = (
-                right_rows[first : first + size],
-                matrix[:, first : first + size],
-                np.arange(sums),
-            )
-            if is_sparse:
-                used = np.unique(factors.indices).astype(np.int64)
-                factors = factors[used].toarray()
-            padded = np.zeros((len(used), whole_runs(len(rows)) if self.dtype == np.float32 else len(rows)))
-            padded[:, : len(rows)] = factors
-            operand = self.right.take(np.resize(rows, padded.shape[1]))
-            bands.append(Band(operand, used, self.device.upload(padded.astype(self.dtype, copy=False))))
-        return bands
+        else:
+            matrix = weights.as_matrix(count).tocsc()
+            size = _dense_enough(matrix, min(size, _PIECE)) if self.device.is_gpu else size
+        spans = [slice(first, first + size) for first in range(0, count, size)]
+        return [self._band(right_rows[span], matrix[:, span]) for span in spans]
+
+    def _band(self, rows: Array, factors: Matrix) -> Band:
+        sums = np.arange(factors.shape[0])
+        if not is_dense(factors):
+            if not self.device.is_gpu and self.dtype == np.float64:  # SciPy multiplies them as they are
+                return Band(self.right.take(rows), sums, factors)
+            sums = np.unique(factors.indices).astype(np.int64)
+            factors = factors[sums].toarray()
+        width = whole_runs(len(rows)) if self.dtype == np.float32 else len(rows)
+        padded = np.zeros((len(sums), width), self.dtype)
+        padded[:, : len(rows)] = factors
+        return Band(self.right.take(np.resize(rows, width)), sums, self.device.upload(padded))
 
     def summed(
         self, left: Operand, left_rows: Places, bands: list[Band], count: int, threads: int
