@@ -82,8 +82,8 @@ class Subproblem(Protocol):
         Returns the KKT violation.
         """
 
-    def working_set(self) -> WorkingSet:
-        """The one last selected."""
+    def working_set(self) -> "WorkingSet | Subproblem":
+        """The one last selected. One too large to store the kernel of is a subproblem, for `unshrink`."""
 
     def update(self, working_set: WorkingSet, values: Floats) -> float:
         """Give the members these values, and update the gradient. Returns ‖change of β‖²."""
@@ -185,7 +185,7 @@ class Backend(Protocol):
     """The training rows, wherever they lie."""
 
     shape: tuple[int, ...]
-    is_local: bool  # whether compiled code can read them, and problems can run side by side
+    is_local: bool  # whether compiled code can read them
     is_dense: bool
 
     def take(self, rows: Indices) -> Any:

@@ -15,7 +15,7 @@ from widemargin.dual.recomputing import refresh
 from widemargin.dual.witness import Unbounded
 from widemargin.runtime.interrupts import now
 from widemargin.solvers import plan, precision
-from widemargin.solvers.backend import Backend, KernelOperator, Resources, Subproblem
+from widemargin.solvers.backend import Backend, KernelOperator, Resources, Subproblem, WorkingSet
 from widemargin.solvers.inner import solve_active_set, solve_smo
 from widemargin.solvers.pivoting.errors import at_lower_cost, nearest_to_free
 from widemargin.solvers.settings import Settings
@@ -115,6 +115,10 @@ class DecompositionSolver:
     def _improve_working_set(self, subproblem: Subproblem, violation: float, goal: float) -> bool:
         """Returns whether any variable moved."""
         working_set, work, before = subproblem.working_set(), self.resources.work, self.steps
+        if not isinstance(working_set, WorkingSet):
+            self._minimise(working_set, violation * plan.LARGE_SET_REDUCTION)
+            subproblem.unshrink(working_set)
+            return self.steps > before
         allowed = plan.STEPS_PER_MEMBER * len(working_set.members)
         limit = min(allowed, self.settings.max_steps - before)
         if self.strategy.uses_active_set:

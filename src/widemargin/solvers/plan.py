@@ -33,6 +33,7 @@ WORKING_SET = 1024  # variables, whose float32 kernel then stays in the processo
 LARGEST_WORKING_SET = 4096  # for the active-set method, whose steps cost the square of this
 _MOST_FRESH, _FEWEST_FRESH = 512, 96  # violators that join a working set
 INNER_REDUCTION = 0.15  # of the violation. Solving a working set further is wasted, since others will move
+LARGE_SET_REDUCTION = 0.3  # the same for one that is itself decomposed, where each step costs more
 STEPS_PER_MEMBER = 50  # SMO has failed on a working set that needs more
 FEWEST_SUBSAMPLED = 4000  # variables, under which a first pass over all of them is cheap anyway
 SUBSAMPLE_SHARE = 0.25  # the subsample then costs a sixteenth
@@ -150,7 +151,7 @@ def threads_for(work: float, settings: Settings) -> int:
 def side_by_side(shape: Shape, threads: int) -> int:
     """Problems side by side need no waiting for each other, unless one is most of the work."""
     is_even = 2 * shape.largest**2 < shape.squared_sizes
-    return min(threads, shape.problems) if shape.is_local and is_even else 1
+    return min(threads, shape.problems) if is_even else 1
 
 
 def smo_working_set(tiles: Tiles, support: int) -> tuple[int, int]:

@@ -148,7 +148,7 @@ class Solver:
     ) -> None:
         from widemargin.solvers.linear.solver import solve_linear
 
-        operator, threads = self.linear, self.settings.threads if self.backend.is_local else 1
+        operator, threads = self.linear, self.settings.threads
 
         def solve_one(index: int) -> None:
             on_progress = listener and partial(solution.report, listener)
