@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
+from widemargin.backends.dask import pool, routing
+
 
 @pytest.fixture(scope="package")
 def running_cluster():
@@ -21,6 +23,14 @@ def running_cluster():
         ) as cluster,
     ):
         yield cluster
+
+
+@pytest.fixture(autouse=True)
+def on_the_workers(monkeypatch):
+    """However few the rows. Of two workers, the first passes requests on to the second."""
+    monkeypatch.setattr(pool, "DRIVER_BRANCHES", 1)
+    with dask.config.set({routing.MEMORY_SETTING: 0}):
+        yield
 
 
 @pytest.fixture

@@ -23,12 +23,12 @@ def before_trip(monkeypatch, word, number, action):
     """Act once, ahead of that trip among those whose request holds the word. Returns the trips so far."""
     exchange, trips = WorkerPool.exchange, []
 
-    def watched(self, requests):
-        if word in requests[0]:
+    def watched(self, common, own):
+        if word in common:
             trips.append(len(self))
             if len(trips) == number:
                 action()
-        return exchange(self, requests)
+        return exchange(self, common, own)
 
     monkeypatch.setattr(WorkerPool, "exchange", watched)
     return trips

@@ -77,7 +77,7 @@ def test_machines_that_keep_only_w_reach_the_optimum(client, rows, model):
 
 
 def test_subproblems_shrink_on_the_workers_too(client, rows, monkeypatch):
-    monkeypatch.setattr(subproblem, "MOST_HANDED_OVER", 0)
+    monkeypatch.setattr(subproblem, "GROWTH", 1)
     X, y, _ = rows
     assert_same_optimum(SVC(C=10).fit(uneven(X), y), X, y)
 
@@ -163,10 +163,10 @@ def test_bad_input_is_named_and_leaves_nothing(client, rows):
 def test_a_round_is_no_larger_for_more_rows(client, monkeypatch):
     exchange, sizes = WorkerPool.exchange, []
 
-    def counted(self, requests):
-        replies = exchange(self, requests)
-        if b"nominate" in requests[0]:
-            sizes.append(sum(map(len, requests + replies)))
+    def counted(self, common, own):
+        replies = exchange(self, common, own)
+        if b"nominate" in common:
+            sizes.append(sum(map(len, [common, *own, *replies])))
         return replies
 
     monkeypatch.setattr(WorkerPool, "exchange", counted)

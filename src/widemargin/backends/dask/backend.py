@@ -11,32 +11,44 @@ from distributed import Client, Future
 from widemargin.backends.cpu.backend import CpuBackend
 from widemargin.backends.dask.kernel import RemoteGram, RemoteTiles
 from widemargin.backends.dask.linear import RemoteLinearOperator
-from widemargin.backends.dask.loading import Check, checked_chunks, released
+from widemargin.backends.dask.loading import Check, Source, joined, released
 from widemargin.backends.dask.pool import WorkerPool
+from widemargin.backends.dask.routing import Size, Workload, driver_memory, is_quicker_on_driver
 from widemargin.backends.dask.shard import Shard
 from widemargin.backends.dask.subproblem import RemoteSubproblem
 from widemargin.dual.problem import Floats, Indices, Problem
 from widemargin.kernels.centring import linear_centre, scaled
 from widemargin.kernels.inspection import evenly_spaced
 from widemargin.kernels.kernel import Kernel
-from widemargin.kernels.layout import Matrix, is_dense, stacked
+from widemargin.kernels.layout import Matrix, is_dense
 from widemargin.kernels.summaries import first_duplicates, projections, variance
 from widemargin.kernels.sweep import Array
 from widemargin.kernels.tiles import Tiles
 from widemargin.runtime.threads import MOST_THREADS
-from widemargin.solvers.backend import Resources, Result
+from widemargin.solvers.backend import Backend, Resources, Result
 from widemargin.solvers.settings import Settings
 
 _CENTRING_ROWS = 127
 
 
 @contextmanager
-def on_cluster(client: Client, X: Any, check: Check, n_jobs: int | None) -> Iterator["DaskBackend"]:
-    """Hold the rows of a Dask array or data frame on the workers, and free them at the end."""
-    pool = WorkerPool(client, X, check, n_jobs if n_jobs and n_jobs > 0 else MOST_THREADS)
+def on_cluster(
+    client: Client, X: Any, check: Check, n_jobs: int | None, workload: Workload
+) -> Iterator[Backend]:
+    """Hold the rows of a Dask array or data frame where they are soonest fitted, and free them at the end."""
+    source, most_threads = Source(client, X, check), n_jobs if n_jobs and n_jobs > 0 else MOST_THREADS
     with ExitStack() as ending:
+        ending.callback(source.release)
+        size, threads = source.size(), sum(min(count, most_threads) for count in client.nthreads().values())
+        if size.nbytes < driver_memory() and is_quicker_on_driver(workload, size, max(1, threads)):
+            with released() as chunks:
+                chunks += source.hand_over()
+                rows = joined(client.gather(chunks))
+            yield CpuBackend(rows)
+            return
+        pool = WorkerPool(source, most_threads)
         ending.callback(pool.release_all)
-        backend = DaskBackend(pool)
+        backend = DaskBackend(pool, size)
         ending.callback(backend.release)
         yield backend
 
@@ -44,12 +56,11 @@ def on_cluster(client: Client, X: Any, check: Check, n_jobs: int | None) -> Iter
 class DaskBackend:
     is_local = False
 
-    def __init__(self, pool: WorkerPool) -> None:
+    def __init__(self, pool: WorkerPool, size: Size) -> None:
         self.pool, self._whole = pool, list[Future]()
         self.factors: Floats | None = None  # of the columns
-        widths, sizes, are_dense = zip(*pool.with_retries(lambda: pool.ask(_measure)), strict=True)
-        self.shape: tuple[int, ...] = len(pool.owners), widths[0]
-        self.nbytes, self.is_dense = sum(sizes), all(are_dense)
+        self.shape: tuple[int, ...] = size.rows, size.features
+        self.nbytes, self.is_dense = size.nbytes, all(pool.with_retries(lambda: pool.ask(_is_dense)))
 
     def take(self, rows: Indices) -> Matrix:
         return scaled(self.pool.take(rows), self.factors)
@@ -94,9 +105,7 @@ class DaskBackend:
         self, tiles: Tiles, problem: Problem, beta: Floats, gradient: Floats, resources: Resources
     ) -> RemoteSubproblem:
         assert isinstance(tiles, RemoteTiles)
-        whole = RemoteSubproblem(tiles, problem, beta.copy(), resources, [len(beta)])
-        whole.replace_gradient(gradient)
-        return whole
+        return RemoteSubproblem(tiles, problem, beta.copy(), gradient, resources)
 
     def with_retries(self, work: Callable[[], Result]) -> Result:
         return self.pool.with_retries(work)
@@ -105,21 +114,16 @@ class DaskBackend:
         """All the rows as one matrix, for tasks on the workers."""
         if not self._whole:
             with released() as chunks:
-                chunks += checked_chunks(self.pool.client, self.pool.X, self.pool.check)
-                self._whole.append(self.pool.client.submit(_joined, chunks))
+                chunks += self.pool.source.hand_over()
+                self._whole.append(self.pool.client.submit(joined, chunks))
         return self._whole[0]
 
     def release(self) -> None:
         self.pool.release_all(*self._whole)
 
 
-def _measure(shard: Shard) -> tuple[int, int, bool]:
-    X = shard.X
-    return X.shape[1], X.nbytes if is_dense(X) else X.data.nbytes + X.indices.nbytes, is_dense(X)
-
-
-def _joined(chunks: list[Matrix | None]) -> Matrix:
-    return stacked([chunk for chunk in chunks if chunk is not None])
+def _is_dense(shard: Shard) -> bool:
+    return is_dense(shard.X)
 
 
 def _projections(shard: Shard, seed: int) -> Floats:

@@ -1,12 +1,12 @@
 """The kernel among rows that lie on the workers, as the solvers see any other."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from widemargin.backends.dask import worker_kernel as worker
-from widemargin.backends.dask.pool import WorkerPool
+from widemargin.backends.dask.pool import Each, WorkerPool
+from widemargin.backends.dask.tree import summed
 from widemargin.dual.problem import Floats, Indices
 from widemargin.kernels.centring import centred, scaled
 from widemargin.kernels.gram import Gram
@@ -45,7 +45,7 @@ class RemoteGram:
         self.fast = RemoteTiles(self, np.float32, max(fast_costs)) if all(rounds) else self.exact
         self.roughness = max(roughness) if all(rounds) else 1.0
         self.diagonal = (
-            np.ones(len(self.pool.owners)) if self.kernel.is_radial else self.pool.by_row(worker.diagonal)
+            np.ones(len(self.pool.digests)) if self.kernel.is_radial else self.pool.by_row(worker.diagonal)
         )
 
     def prepare(self) -> None:
@@ -57,7 +57,7 @@ class RemoteGram:
 
 
 class RemoteTiles(Tiles):
-    """For sums, the right rows travel to the left ones. For a block, both come to the driver."""
+    """For sums, the rows of the shorter side travel to the others. For a block, both come to the driver."""
 
     def __init__(self, gram: RemoteGram, dtype: Any, cost: float) -> None:
         self.gram, self.dtype, self.cost = gram, dtype, cost
@@ -73,36 +73,43 @@ class RemoteTiles(Tiles):
             )
             return
 
-        def compute() -> Floats:
-            gram.prepare()
-            places, own_rows = pool.share(left_rows, left_rows)
-            pool.tell(worker.begin_sums, own_rows, len(sums))
-            self.send(count, len(right_rows), weights, lambda piece: gram.take(right_rows[piece]))
-            return pool.merged(places, pool.ask(worker.sums))
-
-        sums[:, :count] = pool.with_retries(compute).T
+        compute = self._by_sending_left if count < len(right_rows) else self._by_sending_right
+        sums[:, :count] = pool.with_retries(lambda: compute(left_rows, right_rows, weights))
 
     def among(self, features: Matrix) -> Tiles:
         """The kernel among some rows that the driver has, in this precision."""
         gram = Gram(self.gram.kernel, features, 0)
         return gram.fast if self.dtype == np.float32 else gram.exact
 
-    def send(self, targets: int, sources: int, weights: Weights, fetch: Callable[[slice], Matrix]) -> None:
-        """Add the rows that `fetch` gives to the product that the workers have begun for so many `targets`.
-
-        Each piece goes out with the request for the next, and the last with whatever is asked next.
-        """
-        pool, exactly = self.gram.pool, self.dtype == np.float64
-        by_work = _PIECE_WORK * len(pool) / (1 + targets * self.cost)
+    def _pieces(self, travelling: int, staying: int) -> list[slice]:
+        by_work = _PIECE_WORK * len(self.gram.pool) / (1 + staying * self.cost)
         size = int(max(1024, min(by_work, _PIECE_BYTES / (1 + self.gram.row_bytes))))
-        for first in range(0, sources, size):
-            piece = slice(first, first + size)
-            features = fetch(piece)
-            pool.tell(worker.add, features, _columns(weights, sources, piece), exactly)
+        return [slice(first, first + size) for first in range(0, travelling, size)]
+
+    def _by_sending_right(self, left: Indices, right: Indices, weights: Weights) -> Floats:
+        """Each piece goes out with the request for the next."""
+        gram, pool, matrix = self.gram, self.gram.pool, weights.as_matrix(len(right)).tocsc()
+        gram.prepare()
+        places, own_rows = pool.share(left, left)
+        pool.tell(worker.begin_sums, own_rows, matrix.shape[0])
+        for piece in self._pieces(len(right), len(left)):
+            pool.tell(
+                worker.add, gram.take(right[piece]), _weights(matrix[:, piece]), self.dtype == np.float64
+            )
+        return pool.merged(places, pool.ask(worker.sums)).T
+
+    def _by_sending_left(self, left: Indices, right: Indices, weights: Weights) -> Floats:
+        gram, pool, matrix = self.gram, self.gram.pool, weights.as_matrix(len(right)).tocsc()
+        gram.prepare()
+        places, own_rows = pool.share(right, right)
+        own = own_rows, Each(_weights(matrix[:, some]) for some in places), self.dtype == np.float64
+        parts = [
+            pool.reduce(summed, worker.sums_over_own, gram.take(left[piece]), *own)
+            for piece in self._pieces(len(left), len(right))
+        ]
+        return np.hstack([np.empty((matrix.shape[0], 0)), *parts])
 
 
-def _columns(weights: Weights, width: int, piece: slice) -> Weights:
-    if piece.stop >= width and not piece.start:
-        return weights
-    matrix = weights.as_matrix(width)[:, piece]
+def _weights(columns: Any) -> Weights:
+    matrix = columns.tocsr()
     return Weights(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data)

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from widemargin.backends.dask import worker_linear as worker
 from widemargin.backends.dask.pool import Each, WorkerPool
+from widemargin.backends.dask.tree import summed
 from widemargin.dual.problem import Floats, Indices, Problem
 from widemargin.kernels.centring import centred, scaled
 from widemargin.kernels.layout import Matrix, to_dense
@@ -72,13 +73,13 @@ class RemoteLinearOperator:
         def question(places: Each, own: Each) -> Floats:
             stretches = _offsets(support.searchsorted(offsets), places)
             factors = Each(beta[support[some]] for some in places)
-            return np.sum(self.pool.ask(worker.combine, stretches, own, factors), axis=0)
+            return self.pool.reduce(summed, worker.combine, stretches, own, factors)
 
         return self._ask(question, rows[support])
 
     def gram(self, rows: Indices, factors: Floats) -> Floats:
         def question(places: Each, own: Each) -> Floats:
-            return np.sum(self.pool.ask(worker.gram, own, Each(factors[some] for some in places)), axis=0)
+            return self.pool.reduce(summed, worker.gram, own, Each(factors[some] for some in places))
 
         return self._ask(question, rows)
 
@@ -126,27 +127,25 @@ class RemoteSmoothedLoss:
     def line_search(
         self, direction: Floats, penalty: float, weights: Floats, gradient: Floats
     ) -> tuple[float, float]:
-        search = line_search_by(lambda pool, shift: tuple(np.sum(pool.ask(worker.slope, shift), axis=0)))
+        search = line_search_by(lambda pool, shift: tuple(np.array(pool.reduce(summed, worker.slope, shift))))
         with np.errstate(all="ignore"):
             return search(self.pool, direction, penalty, weights, gradient)
 
     def move(
         self, direction: Floats, length: float, penalty: float, weights: Floats, gradient: Floats
     ) -> Move:
-        moves, gradients, products = zip(*self.pool.ask(worker.move, length, penalty), strict=True)
-        free, flips, distances, largest = zip(*moves, strict=True)
+        moved, change, self.products = self.pool.reduce(worker.joined_moves, worker.move, length, penalty)
         weights += length * direction
-        gradient += sum(gradients) + length * np.append(direction[:-1], 0.0)
-        self.free, self.products = sum(free), np.sum(products, axis=0)
-        return Move(self.free, sum(flips), sum(distances), max(largest))
+        gradient += change + length * np.append(direction[:-1], 0.0)
+        self.free = moved.free
+        return moved
 
     def raise_penalty(self, growth: float, recentres: bool, gradient_change: Floats) -> float:
-        counts, drifts, changes = zip(*self.pool.ask(worker.raise_penalty, growth, recentres), strict=True)
-        gradient_change[:] = sum(changes)
-        return sum(drifts) / sum(counts)
+        count, drift, gradient_change[:] = self.pool.reduce(summed, worker.raise_penalty, growth, recentres)
+        return drift / count
 
     def shrink(self, reach: float, reach_by_drift: float) -> int:
-        return sum(self.pool.ask(worker.call, "shrink", reach, reach_by_drift))
+        return self.pool.reduce(summed, worker.call, "shrink", reach, reach_by_drift)
 
     def write_beta(self, out: Floats) -> None:
         out[:] = self.pool.merged(self.variables, self.pool.ask(worker.multipliers))

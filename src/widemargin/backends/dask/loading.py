@@ -11,17 +11,14 @@ import dask
 import numpy as np
 from distributed import Client, Future, wait
 
-from widemargin.backends.dask.shard import Shard
-from widemargin.kernels.layout import Matrix
+from widemargin.backends.dask.routing import Size
+from widemargin.backends.dask.shard import Shard, WorkerLost
+from widemargin.kernels.layout import Matrix, is_dense, stacked
 
 _PIECES_PER_WORKER = 8  # of the smallest size that is worth cutting
-_WAIT_FOR_RELEASE = 2  # seconds
+_WAIT_FOR_RELEASE, _WAIT_FOR_WORKERS = 2, 120  # seconds
 
 Check = Callable[[Any], Matrix]  # turns a chunk into a float64 matrix, or says what is wrong with it
-
-
-class WorkerLost(Exception):
-    """A worker has gone, and its rows with it."""
 
 
 def row_chunks(X: Any) -> list[Any]:
@@ -33,13 +30,54 @@ def _checked(check: Check, chunk: Any) -> Matrix | None:
     return check(chunk) if chunk.shape[0] else None
 
 
-def _height(matrix: Matrix | None) -> int:
-    return 0 if matrix is None else matrix.shape[0]
+def _size(matrix: Matrix | None) -> Size:
+    if matrix is None:
+        return Size(0, 0, 0, 0)
+    nbytes = matrix.nbytes if is_dense(matrix) else matrix.data.nbytes + matrix.indices.nbytes
+    return Size(matrix.shape[0], matrix.shape[1], matrix.size, nbytes)
 
 
-def checked_chunks(client: Client, X: Any, check: Check) -> list[Future]:
-    """The chunks as matrices, in order; None for an empty one."""
-    return client.compute([dask.delayed(_checked)(check, chunk) for chunk in row_chunks(X)])
+def joined(chunks: list[Matrix | None]) -> Matrix:
+    return stacked([chunk for chunk in chunks if chunk is not None])
+
+
+class Source:
+    """A Dask array or data frame, whose chunks are computed when they are needed."""
+
+    def __init__(self, client: Client, X: Any, check: Check) -> None:
+        self.client, self._X, self._check = client, X, check
+        self._chunks: list[Future] = []
+        self._sizes: list[Size] = []
+
+    def chunks(self) -> list[Future]:
+        """As matrices, in order; None for an empty one."""
+        if not self._chunks:
+            self.client.wait_for_workers(1, _WAIT_FOR_WORKERS)
+            checked = [dask.delayed(_checked)(self._check, chunk) for chunk in row_chunks(self._X)]
+            self._chunks = self.client.compute(checked)
+        return self._chunks
+
+    def sizes(self) -> list[Size]:
+        if not self._sizes:
+            with released() as sizes:
+                sizes += self.client.map(_size, self.chunks())
+                self._sizes = [Size(*size) for size in self.client.gather(sizes)]
+        return self._sizes
+
+    def size(self) -> Size:
+        rows, features, entries, nbytes = zip(*self.sizes(), strict=True)
+        if not sum(rows):
+            raise ValueError("X has 0 samples, while a minimum of 1 is required.")
+        return Size(sum(rows), max(features), sum(entries), sum(nbytes))
+
+    def hand_over(self) -> list[Future]:
+        """The `chunks`, for the caller to release. They will be computed again if they are needed again."""
+        chunks = self.chunks()
+        self._chunks, self._sizes = [], []
+        return chunks
+
+    def release(self) -> None:
+        release(self._chunks)
 
 
 def release(futures: list[Future], waiting: bool = True) -> None:
@@ -80,16 +118,13 @@ def deal(heights: list[int], workers: int) -> list[list[tuple[int, slice]]]:
     return hands
 
 
-def load(
-    client: Client, X: Any, check: Check, most_threads: int, shards: dict[str, Future]
-) -> list[list[range]]:
+def load(source: Source, most_threads: int, shards: dict[str, Future]) -> list[list[range]]:
     """Put a future of a `Shard` in `shards` for each worker that gets rows. Return the rows of each."""
+    client = source.client
     with released() as passing:
-        passing += (chunks := checked_chunks(client, X, check))
-        passing += (counts := client.map(_height, chunks))
-        heights, threads = client.gather(counts), client.nthreads()
-        if not sum(heights):
-            raise ValueError("X has 0 samples, while a minimum of 1 is required.")
+        heights = [size.rows for size in source.sizes()]
+        passing += (chunks := source.hand_over())
+        threads = client.nthreads()
         if not threads:
             raise WorkerLost
         edges, spans = np.cumsum([0, *heights]).tolist(), []

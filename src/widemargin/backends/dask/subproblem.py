@@ -1,33 +1,34 @@
 """A `Subproblem` whose gradient lies on the workers. A round is one trip there and back."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from copy import copy
 
 import numpy as np
 
 from widemargin.backends.cpu.subproblem import CpuSubproblem, kernel_among
-from widemargin.backends.dask import worker_kernel as worker
+from widemargin.backends.dask import worker_problem as worker
+from widemargin.backends.dask.candidates import Point, Request, in_order, joined
 from widemargin.backends.dask.kernel import RemoteTiles
 from widemargin.backends.dask.pool import Each
 from widemargin.dual.problem import Floats, Indices, Problem
 from widemargin.kernels.layout import Matrix, stacked
-from widemargin.kernels.tiles import Tiles, single_sum
+from widemargin.kernels.tiles import Tiles
 from widemargin.solvers.backend import Resources, Subproblem, WorkingSet
-from widemargin.solvers.plan import LARGEST_WORKING_SET
-from widemargin.solvers.working_set import empty_selection, select_working_set
+from widemargin.solvers.plan import WORKING_SET
 
 TRIP = 6e6  # cycles that a round trip costs
-MOST_HANDED_OVER = 16384  # variables of a shrunk subproblem that the driver solves itself
-_GROWTH = 4  # of working sets, which makes for fewer trips
-_MOVES = 500  # variables that move in a usual round
-_HEADROOM = 1.25  # how far over its share a worker may fill a working set
+GROWTH = (
+    8  # of working sets, for fewer trips. Twice as much costs the driver more than the trips that it saves
+)
+_HEADROOM = 1.1  # how far over its share a worker may fill a working set
+_MOST_PARTS = 8  # of a subproblem, of which one is selected from. That takes no more moves than using all
+_FAR = 0.3  # margins of violation. Nearer the optimum, violators are too few to pass any over
+_SAMPLE = 1024  # variables, which tell the share that shrinking would keep to within 0.03
+_MOST_BYTES = 64 << 20  # of the rows in a working set, or in a job of a worker's backlog
+_MISSED_SHARE = 1 / 8  # of a shrunk subproblem: so many moves are netted, before the others hear of them
 
 
-def _in_order(parts: Sequence[Indices]) -> tuple[Indices, Indices]:
-    """Several lists of variables as one that ascends, and where each entry came from."""
-    variables = np.concatenate(parts)
-    order = variables.argsort()
-    return variables[order], order
+def _counts(problem: Problem, beta: Floats) -> Indices:
+    return np.array([len(problem.free_variables(beta)), np.count_nonzero(beta)])
 
 
 class RemoteSubproblem:
@@ -40,135 +41,144 @@ class RemoteSubproblem:
     is_cached = False
 
     def __init__(
-        self, tiles: RemoteTiles, problem: Problem, beta: Floats, resources: Resources, sizes: list[int]
+        self, tiles: RemoteTiles, problem: Problem, beta: Floats, gradient: Floats, resources: Resources
     ) -> None:
-        self.remote = tiles
-        self.pool = tiles.gram.pool
-        self.problem = problem
-        self.beta = beta
-        self.resources = resources
+        self.remote, self.pool = tiles, tiles.gram.pool
+        self.problem, self.beta, self.resources = problem, beta, resources
         self.tiles: Tiles = tiles
-        self.sizes, self.size = sizes, sum(sizes)  # on each worker, and in all
-        self.members = np.empty(0, np.int64)  # of the last working set
+        self.size, self.ends = len(beta), np.zeros((2, 2))
+        self.members = self._newest_first = np.empty(0, np.int64)  # of the last working set, and their order
         self.features: Matrix = None  # theirs
-        self.free, self.support, self.next_shrinking = 0, 0, 0.0
-        self._selection, self._memory = empty_selection(0, 0), np.empty(0)
-
-    @property
-    def ends(self) -> Floats:
-        return self._selection.ends
+        self._counts = _counts(problem, beta)  # in the whole problem, which all its subproblems share
+        self._moved, self._is_selected = 0, False
+        self._violation, self._memory = 0.0, np.empty(0)
+        self._most_rows = max(WORKING_SET, int(_MOST_BYTES / (1 + tiles.gram.row_bytes)))
+        self._variables, *point = self.pool.share(problem.rows, beta, gradient)  # of each worker
+        problems = Each(map(problem.restricted, self._variables))
+        tiles.gram.prepare()
+        self.pool.tell(worker.open_problem, self._variables, problems, *point, tiles.dtype == np.float64)
 
     def count_free(self) -> int:
-        return self.free
+        return int(self._counts[0])
 
     def count_support(self) -> int:
-        return self.support
+        return int(self._counts[1])
 
-    def _each(self, variables: Indices, *vectors: Any) -> list[Each]:
-        """Each worker's share of vectors that go with these variables."""
-        return self.pool.share(self.problem.rows[variables], *vectors)[1:]
+    def _point(self, variables: Indices, gradient: Floats) -> tuple[Indices, Point]:
+        variables, order = in_order([variables])
+        return variables, Point(self.problem.restricted(variables), self.beta[variables], gradient[order])
 
     def select_working_set(self, most: int, fresh: int, all_free: bool) -> float:
-        """Each worker selects among its own variables, and the driver among theirs."""
-        if not all_free:
-            most, fresh = min(LARGEST_WORKING_SET, _GROWTH * most), _GROWTH * fresh
-        quotas = Each(min(fresh, 16 + int(_HEADROOM * fresh * size / self.size)) for size in self.sizes)
-        named = self.pool.ask(
-            worker.nominate, *self._each(self.members, self.members), most, quotas, all_free
+        """Far from the optimum, this looks at only a part of the variables, and returns their violation.
+
+        That is the simplex method's partial pricing. The other parts are updated while the driver solves.
+        """
+        if self._is_selected:
+            self._is_selected = False
+            return self._violation
+        growth = 1 if all_free else min(GROWTH, self._most_rows // WORKING_SET)
+        most, fresh, far = growth * most, growth * fresh, _FAR * abs(self.problem.scale)
+        is_busy = self._violation > far and 4 * self._moved > fresh and not all_free
+        parts = min(_MOST_PARTS, self.size // (2 * most)) if is_busy else 1
+        self._moved, self._most, self._needs_kernel = 0, most, all_free
+        if parts < 2 or not self._select(most, fresh, all_free, parts) > far:
+            self._select(most, fresh, all_free, 1)
+        return self._violation
+
+    def _select(self, most: int, fresh: int, all_free: bool, parts: int) -> float:
+        request = Request(
+            self.members, most, _HEADROOM * fresh / self.size, all_free, parts, _SAMPLE / self.size
         )
-        variables, gradients, newcomers, features, free, support = zip(*named, strict=True)
-        self.free, self.support = sum(free), sum(support)
-        candidates, order = _in_order(variables)
-        problem, beta = self.problem.restricted(candidates), self.beta[candidates]
-        self._state = problem, beta, np.concatenate(gradients)[order]
-
-        if all_free:
-            kept = problem.free_variables(beta)[:most]
-        else:
-            kept = candidates.searchsorted(self.members)
-            kept = kept[np.append(candidates, -1)[kept] == self.members]
-        self._selection = empty_selection(len(candidates), LARGEST_WORKING_SET + 8)
-        self._selection.members[: len(kept)] = kept
-        size, violation = select_working_set(*self._state, self._selection, len(kept), most, fresh)
-        self._places = self._selection.members[:size]
-        known, order = _in_order([self.members, *newcomers])
-        arrived = stacked([self.features, *features] if len(self.members) else features)
-        self.members = candidates[self._places]
-        self.features = arrived[order[known.searchsorted(self.members)]]
+        named = self.pool.reduce(joined, worker.nominate, request)
+        self.size, kernel_values = named.counts.tolist()
+        self.resources.work.add_values(kernel_values, self.tiles)
         self.resources.work.cycles += 4 * self.size + TRIP
-        return float(violation)
+        self._sample = named.sample, named.sample_gradient
 
-    def working_set(self) -> WorkingSet:
-        tiles, everything = self.remote.among(self.features), np.arange(len(self.members))
-        kernel, self._memory = kernel_among(tiles, everything, self._memory, self.resources)
-        return WorkingSet(*self._state, self._places, kernel)
+        candidates, point = self._point(named.variables, named.gradient)
+        kept = candidates.searchsorted(self.members)[self._newest_first]
+        places, self.ends, self._violation = point.select(kept, most, fresh, all_free)
+        places, order = in_order([places])
+        self._newest_first = order.argsort()
+        sources = in_order([self.members, named.newcomers])[1][places]
+        self.features = (stacked([self.features, named.features]) if len(kept) else named.features)[sources]
+        self.members = candidates[places]
+        self._chosen = Point(point.problem.restricted(places), point.beta[places], point.gradient[places])
+        return self._violation
+
+    def working_set(self) -> WorkingSet | Subproblem:
+        """A large one is cheaper to solve by decomposition than to find the whole kernel of."""
+        (problem, beta, gradient), everything = self._chosen, np.arange(len(self.members))
+        tiles = self.remote.among(self.features)
+        if self._needs_kernel or len(beta) <= WORKING_SET:
+            kernel, self._memory = kernel_among(tiles, everything, self._memory, self.resources)
+            return WorkingSet(problem, beta, gradient, everything, kernel)
+        inner = CpuSubproblem(tiles, problem._replace(rows=everything), beta.copy(), gradient, self.resources)
+        inner.outer, inner.variables = self, self.members
+        return inner
 
     def update(self, working_set: WorkingSet, values: Floats) -> float:
-        """The workers hear of the move with the next question."""
-        changes = values - self.beta[self.members]
-        self.beta[self.members], which = values, np.flatnonzero(changes)
-        moved = self.members[which]
-        self.pool.tell(worker.move, *self._each(moved, moved, values[which]))
-        self._subtract(changes[which], self.size, self.features[which].__getitem__)
+        return self._move(values)
+
+    def _move(self, values: Floats) -> float:
+        """The workers hear of it with the next question."""
+        problem, before, _ = self._chosen
+        self._counts += _counts(problem, values) - _counts(problem, before)
+        self.beta[self.members], changes = values, values - before
+        which = np.flatnonzero(changes)
+        self._moved = len(which)
+        if len(which):
+            moves = worker.Moves(self.members[which], changes[which], self.features[which])
+            self.pool.tell(worker.move, moves, values[which])
         return float(changes @ changes)
 
-    def _subtract(self, changes: Floats, stale: int, fetch: Callable[[slice], Matrix]) -> None:
-        self.remote.send(stale, len(changes), single_sum(changes), fetch)
-        self.pool.tell(worker.settle)
-        self.resources.work.add_values(stale * len(changes), self.tiles)
-
     def shrink(self, reach: float, most: float) -> Subproblem | None:
-        work = self.resources.work.cycles
-        if work < self.next_shrinking:
+        if self.size <= self._most:  # a working set holds it all
             return None
-        sizes = self.pool.ask(worker.propose_near, self.ends, reach)
-        if 0 < sum(sizes) <= most * self.size:
-            return self._part(sizes)
-        self.next_shrinking = work + 10 * TRIP * len(self.pool)  # asking costs a trip
-        return None
+        sample = self._point(*self._sample)[1]
+        share = len(sample.near(self.ends, reach)) / len(sample.beta)
+        if share > most:
+            return None
+        inner = self._part(min(self.size - 1, int(share * self.size) + len(self.members)))
+        self.pool.tell(worker.shrink, self.ends, reach, self.members, self._most_missed(inner.size))
+        inner._is_selected = True  # it has this working set, which saves a trip
+        return inner
 
     def subsample(self, share: float) -> Subproblem:
-        return self._part(self.pool.ask(worker.propose_share, share))
+        inner = self._part(max(1, int(share * self.size)))
+        inner.members = inner._newest_first = self.members[:0]
+        self.pool.tell(worker.subsample, share, self._most_missed(inner.size))
+        return inner
 
-    def _part(self, sizes: list[int]) -> Subproblem:
-        self.pool.tell(worker.shrink)
-        size = sum(sizes)
-        is_worth_trips = size > LARGEST_WORKING_SET and _MOVES * size * self.tiles.cost > 2 * TRIP
-        if is_worth_trips or size > min(MOST_HANDED_OVER, len(self.beta) / 4):
-            inner = RemoteSubproblem(self.remote, self.problem, self.beta, self.resources, sizes)
-            inner._memory = self._memory
-            return inner
-        return self._fetched_part()
+    def _most_missed(self, size: int) -> int:
+        """A short subproblem moves the same variables again and again, so all its moves are netted."""
+        if size <= 4 * GROWTH * WORKING_SET:
+            return self._most_rows
+        return min(self._most_rows, max(2 * GROWTH * WORKING_SET, int(_MISSED_SHARE * size)))
 
-    def _fetched_part(self) -> CpuSubproblem:
-        """The workers' smallest subproblem, brought to the driver."""
-        parts, gradients, features = zip(*self.pool.ask(worker.hand_over), strict=True)
-        variables, order = _in_order(parts)
-        problem = self.problem.restricted(variables)._replace(rows=np.arange(len(variables)))
-        point = self.beta[variables], np.concatenate(gradients)[order]
-        inner = CpuSubproblem(self.remote.among(stacked(features)[order]), problem, *point, self.resources)
-        inner.outer, inner.variables = self, variables
+    def _part(self, size: int) -> "RemoteSubproblem":
+        """Its size is an estimate, until the workers next answer."""
+        inner = copy(self)
+        inner.size = size
         return inner
 
     def unshrink(self, inner: "RemoteSubproblem | CpuSubproblem") -> None:
-        take, rows = self.remote.gram.take, self.problem.rows
         if isinstance(inner, CpuSubproblem):
-            self.beta[inner.variables], self.members = inner.beta, inner.variables[inner.members]
-            self.pool.tell(worker.take_back, *self._each(inner.variables, inner.beta, inner.gradient))
-            self.features = take(rows[self.members])
+            self._move(inner.beta)
         else:
-            self.members, self.features, self._memory = inner.members, inner.features, inner._memory
-        moved, changes = map(np.concatenate, zip(*self.pool.ask(worker.unshrink), strict=True))
-        self._subtract(changes, self.size - inner.size, lambda piece: take(rows[moved[piece]]))
+            self.members, self._newest_first, self.features = (
+                inner.members,
+                inner._newest_first,
+                inner.features,
+            )
+            self._memory, self._moved = inner._memory, 0
+            self.pool.tell(worker.unshrink)
 
     def write_beta(self, out: Floats) -> None:
         out[:] = self.beta
 
     def read_gradient(self) -> Floats:
-        return self.pool.merged(self.pool.split(self.problem.rows), self.pool.ask(worker.gradient))
+        return self.pool.merged(self._variables, self.pool.ask(worker.gradient))
 
     def replace_gradient(self, gradient: Floats) -> None:
-        variables, *point = self.pool.share(self.problem.rows, self.beta, gradient)
-        self.remote.gram.prepare()
-        self.pool.tell(worker.open_problem, variables, Each(map(self.problem.restricted, variables)), *point)
-        self.sizes = [len(own) for own in variables]
+        self.pool.tell(worker.replace_gradient, Each(gradient[own] for own in self._variables))

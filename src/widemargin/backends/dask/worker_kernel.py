@@ -1,52 +1,52 @@
-"""A worker's half of a kernel fit: its rows' variables and gradient, in the CPU back end's subproblems."""
+"""A worker's half of the kernel operator: products of its own rows with rows from anywhere."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Callable
 
 import numpy as np
 
-from widemargin.backends.cpu.subproblem import CpuSubproblem, scattered
+from widemargin.backends.dask.backlog import Backlog, Job
 from widemargin.backends.dask.shard import Shard
-from widemargin.dual.problem import Floats, Indices, Problem
+from widemargin.dual.problem import Floats, Indices
 from widemargin.kernels.centring import centred, scaled
 from widemargin.kernels.gram import Gram
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import Matrix
 from widemargin.kernels.sweep import Weights
-from widemargin.solvers.backend import Resources, WorkCounter
+from widemargin.kernels.tiles import WORTH_A_THREAD, CompiledTiles
+from widemargin.runtime.threads import parallel_map
 
-_NONE = np.empty(0, np.int64)
-
-
-class Candidates(NamedTuple):
-    """A worker's choice for the next working set."""
-
-    variables: Indices
-    gradient: Floats
-    newcomers: Indices  # those that weren't in the last working set
-    features: Matrix  # theirs
-    free: int  # these two count all the variables of the subproblem
-    support: int
+_STEP_WORK = 2e7  # cycles for each thread in a step of a job, which is the longest that a request waits
+_FEWEST_LEFT = 64  # rows for each thread in a step, so that vectors are full
 
 
-class _State:
-    def __init__(self, kernel: Kernel, X: Matrix) -> None:
-        self.X, self.gram = X, Gram(kernel, X, 0)
-        self.nested: list[CpuSubproblem] = []  # the widest first
-        self.proposed = _NONE  # the places of a smaller subproblem
-        self.left, self.sums = _NONE, np.empty((0, 0))  # the rows of the product under way, and its result
-        self.stale: Indices | slice = _NONE  # the variables that the product is for
+class WorkerKernel:
+    def __init__(self, kernel: Kernel, X: Matrix, threads: int) -> None:
+        self.X, self.gram, self.threads = X, Gram(kernel, X, 0), threads
 
-    @property
-    def current(self) -> CpuSubproblem:
-        return self.nested[-1]
+    def in_steps(self, work: Callable[[slice], None], count: int, row_work: float) -> Job:
+        """Do the work on pieces of `count` rows. Threads share its indexing too, or that would limit them."""
+        threads = max(1, min(self.threads, int(count * row_work / WORTH_A_THREAD)))
+        steps = math.ceil(count * row_work / (threads * _STEP_WORK))
+        size = _FEWEST_LEFT * max(1, math.ceil(count / (max(1, steps) * threads * _FEWEST_LEFT)))
+        pieces = [slice(first, first + size) for first in range(0, count, size)]
+        for first in range(0, len(pieces), threads):
+            parallel_map(work, pieces[first : first + threads], threads)
+            yield
 
-    def begin_update(self, stale: Indices | slice) -> None:
-        self.stale, self.left = stale, self.current.problem.rows[stale]
-        self.sums = np.zeros((1, len(self.left)))
+
+class _Product:
+    """It is begun, added to as rows arrive, and ended by `sums`."""
+
+    def __init__(self, left: Indices, count: int) -> None:
+        self.left, self.sums, self.backlog = left, np.zeros((count, len(left))), Backlog()
+
+    def backlogs(self) -> list[Backlog]:
+        return [self.backlog]
 
 
 def adopt(shard: Shard, kernel: Kernel, factors: Floats | None, centre: Floats | None) -> None:
-    shard.kernel = _State(kernel, centred(scaled(shard.X, factors), centre))
+    shard.kernel = WorkerKernel(kernel, centred(scaled(shard.X, factors), centre), shard.threads)
 
 
 def diagonal(shard: Shard) -> Floats:
@@ -59,91 +59,33 @@ def describe(shard: Shard) -> tuple[float, float, bool, float]:
     return gram.exact.cost, gram.fast.cost, gram.fast is not gram.exact, float(gram.roughness.max())
 
 
-# A product with rows from anywhere is begun, added to as they arrive, and ended by `sums` or by `settle`.
-
-
 def begin_sums(shard: Shard, rows: Indices, count: int) -> None:
-    shard.kernel.left, shard.kernel.sums = shard.places(rows), np.zeros((count, len(rows)))
+    shard.session.product = _Product(shard.places(rows), count)
 
 
 def add(shard: Shard, features: Matrix, weights: Weights, exactly: bool) -> None:
-    state = shard.kernel
-    if len(state.left):
-        tiles = state.gram.against(features, exactly)
-        state.sums += tiles.sums(state.left, np.arange(features.shape[0]), weights, shard.threads)
+    """The work is left for later, so that the next rows can travel meanwhile."""
+    product = shard.session.product
+    product.backlog.finish()
+    tiles, right = shard.kernel.gram.against(features, exactly), np.arange(features.shape[0])
+
+    def add_to(piece: slice) -> None:
+        sums[:, piece] += tiles.sums(left[piece], right, weights)
+
+    left, sums = product.left, product.sums
+    product.backlog.add(shard.kernel.in_steps(add_to, len(left), len(right) * tiles.cost))
 
 
 def sums(shard: Shard) -> Floats:
-    return shard.kernel.sums.T
+    product, shard.session.product = shard.session.product, None
+    product.backlog.finish()
+    return product.sums.T
 
 
-def settle(shard: Shard) -> None:
-    shard.kernel.current.gradient[shard.kernel.stale] -= shard.kernel.sums[0]
-
-
-def open_problem(shard: Shard, variables: Indices, problem: Problem, beta: Floats, gradient: Floats) -> None:
-    own = problem._replace(rows=shard.places(problem.rows))
-    whole = CpuSubproblem(shard.kernel.gram.exact, own, beta, gradient, Resources(1, 0, WorkCounter()))
-    whole.variables, shard.kernel.nested = variables, [whole]
-
-
-def nominate(shard: Shard, last: Indices, most: int, fresh: int, all_free: bool) -> Candidates:
-    own = shard.kernel.current
-    own.set_members(known := own.variables.searchsorted(last))
-    own.select_working_set(most, fresh, all_free, is_part=True)
-    members, is_known = own.members, np.zeros(own.size, bool)
-    is_known[known] = True
-    new = members[~is_known[members]]
-    newcomers = (own.variables[new], shard.kernel.X[own.problem.rows[new]])
-    counts = (own.count_free(), own.count_support())
-    return Candidates(own.variables[members], own.gradient[members], *newcomers, *counts)
-
-
-def move(shard: Shard, moved: Indices, values: Floats) -> None:
-    """Set its own variables among those that moved, and begin to update the subproblem's gradient."""
-    own = shard.kernel.current
-    own.beta[own.variables.searchsorted(moved)] = values
-    shard.kernel.begin_update(slice(None))
-
-
-def propose_near(shard: Shard, ends: Floats, reach: float) -> int:
-    shard.kernel.current.ends[:] = ends
-    shard.kernel.proposed = shard.kernel.current.near(reach)
-    return len(shard.kernel.proposed)
-
-
-def propose_share(shard: Shard, share: float) -> int:
-    shard.kernel.proposed = scattered(shard.kernel.current.size, share)
-    return len(shard.kernel.proposed)
-
-
-def shrink(shard: Shard) -> None:
-    """To what was proposed."""
-    state = shard.kernel
-    state.current.set_members(_NONE)
-    state.nested.append(state.current.part(state.proposed))
-
-
-def hand_over(shard: Shard) -> tuple[Indices, Floats, Matrix]:
-    """The subproblem's variables, gradient and rows, for the driver to solve."""
-    own = shard.kernel.current
-    return own.variables, own.gradient, shard.kernel.X[own.problem.rows]
-
-
-def take_back(shard: Shard, beta: Floats, gradient: Floats) -> None:
-    shard.kernel.current.beta[:], shard.kernel.current.gradient[:] = beta, gradient
-
-
-def unshrink(shard: Shard) -> tuple[Indices, Floats]:
-    """Begin to update the gradient of the variables that were left out. Returns what moved meanwhile."""
-    state = shard.kernel
-    inner = state.nested.pop()
-    inner.set_members(_NONE)
-    moved, changes, stale = state.current.take_beta_from(inner)
-    state.current.gradient[inner.places] = inner.gradient
-    state.begin_update(stale)
-    return state.current.variables[moved], changes
-
-
-def gradient(shard: Shard) -> Floats:
-    return shard.kernel.current.gradient
+def sums_over_own(shard: Shard, features: Matrix, rows: Indices, weights: Weights, exactly: bool) -> Floats:
+    """This worker's share of a product whose left rows are the `features`."""
+    kernel, places = shard.kernel, shard.places(rows)
+    # The own rows are copied together, since the tile passes over them again and again.
+    left, right = (kernel.gram.against(X, exactly) for X in (features, kernel.X[places]))
+    tiles = CompiledTiles(left.formula, left.right, right.right, left.sparse_width)
+    return tiles.sums(np.arange(features.shape[0]), np.arange(len(places)), weights, shard.threads)
