@@ -80,7 +80,8 @@ class KernelMachine(BaseEstimator):
         with self._all_or_nothing(), ExitStack() as held:
             check_parameters(self)
             settings = self._settings()
-            data, y, sample_weight = training_data(self, X, held), computed(y), computed(sample_weight)
+            y, sample_weight = computed(y), computed(sample_weight)
+            data = training_data(self, X, held, y)
             weights = inputs.sample_weights(sample_weight, data.shape[0])
             targets, class_weights = self._targets(y, data.shape[0], weights)
             kernel = self._kernel_without_gamma()

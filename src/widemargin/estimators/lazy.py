@@ -26,8 +26,8 @@ def computed(values: Any) -> Any:
     return values.compute() if is_dask(values) else on_host(values)
 
 
-def training_data(estimator: Any, X: Any, held: ExitStack) -> Backend:
-    """The back end for a fit. With a client, Dask's rows stay on the workers while `held` is open."""
+def training_data(estimator: Any, X: Any, held: ExitStack, y: Any = None) -> Backend:
+    """The back end for a fit. With a client, Dask's rows may stay on the workers while `held` is open."""
     client = _current_client() if is_dask(X) else None
     if client is not None and getattr(estimator, "device", "cpu") != "cpu":
         raise ValueError(
@@ -47,9 +47,10 @@ def training_data(estimator: Any, X: Any, held: ExitStack) -> Backend:
             "X.compute() to train on this machine."
         )
     from widemargin.backends.dask.backend import on_cluster
+    from widemargin.backends.dask.routing import workload_of
 
     estimator._training_rows(_example(X))  # notes the features' number and names
-    return held.enter_context(on_cluster(client, X, _as_matrix, estimator.n_jobs))
+    return held.enter_context(on_cluster(client, X, _as_matrix, estimator.n_jobs, workload_of(estimator, y)))
 
 
 def _current_client() -> Any:
