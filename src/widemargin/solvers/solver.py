@@ -113,7 +113,7 @@ class Solver:
             in_float64 = True  # for any that those rounds left, since float32 would lose the other columns
         if is_on_device(self.backend):
             if is_for_the_host(len(self.rows), int(batch.sizes.max())) and len(solution.unfinished):
-                self._solve_here(batch, solution, solution.unfinished, listener)
+                self._solve_here(batch, solution, [solution.unfinished], listener)
         elif not self.backend.is_local:
             self._solve_short_ones_here(batch, solution, listener)
         shape = self._shape(batch, batch.sizes)
@@ -193,20 +193,25 @@ class Solver:
     def _solve_short_ones_here(self, batch: Batch, solution: Solution, listener: Listener | None) -> None:
         """Fetch the rows of remote problems that are too short to be worth round trips."""
         short = solution.unfinished[batch.sizes[solution.unfinished] <= plan.MOST_FETCHED]
-        for problems in [short] if len(self.rows) <= plan.MOST_FETCHED and len(short) else short[:, None]:
-            self._solve_here(batch, solution, problems, listener)
+        groups = [short] if len(self.rows) <= plan.MOST_FETCHED and len(short) else list(short[:, None])
+        self._solve_here(batch, solution, groups, listener)
 
     def _solve_here(
-        self, batch: Batch, solution: Solution, problems: Indices, listener: Listener | None
+        self, batch: Batch, solution: Solution, groups: list[Indices], listener: Listener | None
     ) -> None:
-        part, variables = batch.only(problems)
-        rows, places = np.unique(part.rows, return_inverse=True)
-        local = replace(self, backend=self.backend.fetched(rows), rows=np.arange(len(rows)), classes=None)
-        try:
-            found = local.solve(part._replace(rows=places), solution.beta[variables])
-        except Unbounded as endless:
-            raise Unbounded(rows[endless.rows], endless.ray, endless.is_witness) from None
-        solution.take_over(found, problems, variables)
-        if found.gram is not None:
+        """Each group of problems, on its own rows in this process's memory."""
+
+        def solve_group(problems: Indices) -> bool:
+            part, variables = batch.only(problems)
+            rows, places = np.unique(part.rows, return_inverse=True)
+            local = replace(self, backend=self.backend.fetched(rows), rows=np.arange(len(rows)), classes=None)
+            try:
+                found = local.solve(part._replace(rows=places), solution.beta[variables])
+            except Unbounded as endless:
+                raise Unbounded(rows[endless.rows], endless.ray, endless.is_witness) from None
+            solution.take_over(found, problems, variables)
+            solution.report(listener)
+            return found.gram is not None
+
+        if any(parallel_map(solve_group, groups, self.settings.threads)):
             solution.gram = self.gram
-        solution.report(listener)
