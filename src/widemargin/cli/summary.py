@@ -83,10 +83,11 @@ def importance_record(found: "Assessment") -> dict[str, Any] | None:
     return {"metric": importance_metric(found.answers), "columns": ranked} if ranked else None
 
 
-def show_data(data: "Dataset") -> None:
+def show_data(data: "Dataset", count: int) -> None:
+    """`data` may be a sample of the `count` rows."""
     from widemargin.preprocessing.spelling import counted, listing
 
-    heading = f"{data.task.capitalize()} on {counted(len(data.table), 'row')}"
+    heading = f"{data.task.capitalize()} on {counted(count, 'row')}"
     say(heading, bold=True)
     if target := data.target:
         classes = f": {listing(target.labels)}" if target.labels else ""

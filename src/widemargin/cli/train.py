@@ -241,7 +241,7 @@ def train(
         )
         recipe.check(dataset.task)
         if not as_json:
-            summary.show_data(dataset)
+            summary.show_data(dataset, len(job.rows if scheduler else dataset.table))
 
         def on_score(scores: dict[str, Any]) -> None:
             if not as_json:
