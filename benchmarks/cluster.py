@@ -1,25 +1,26 @@
-"""Two one-thread workers against one thread, what a round costs, and what follows for a large cluster."""
+"""Two one-thread workers against one thread, what a round costs the driver, and an estimate for many."""
 
 import math
 import statistics
-import time
 import warnings
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from benchmarks import cluster_estimate as assumed
 from benchmarks import figures
 from benchmarks.bench import OURS, Bench, Cases, Record, Results
+from benchmarks.cluster_estimate import Replay
+from benchmarks.cluster_trace import Trace, Tracer, time_trips
 from benchmarks.racing import Job, timed
 
 TITLE = "On a cluster"
 
-WORKERS, FEATURES = 2, 20
-SMALL, LARGE = 35_000, 350_000
-FITS = [("rbf", SMALL), ("rbf", 130_000), ("rbf", LARGE), ("linear", 2_000_000)]
-# What the estimate assumes.
-ROWS, MACHINES, CORES, BYTES_A_SECOND = 10_000_000, (16, 64), 16, 1.25e9
+FEATURES, MEDIUM, LARGE = 20, 130_000, 350_000
+FITS = [("rbf", 35_000), ("rbf", LARGE), ("linear", 2_000_000)]
+WORKERS, ROUNDS = (2, 4, 8, 16), "rounds"
 
 
 def name_of(kernel: str, rows: int) -> str:
@@ -27,10 +28,12 @@ def name_of(kernel: str, rows: int) -> str:
 
 
 def measure(bench: Bench) -> None:
+    if bench.wants(ROUNDS):
+        bench.record(ROUNDS, timed(_rounds)[1] or {})
     for kernel, rows in FITS:
         if bench.wants(name := name_of(kernel, rows)):
             alone, own = timed(partial(_alone, kernel, rows))
-            spread, seen = timed(partial(_on_cluster, kernel, rows))
+            spread, seen = timed(partial(_on_cluster, kernel, rows, bench.stored().get(ROUNDS, {}).get("2")))
             bench.record(name, {"alone": alone | (own or {}), "cluster": spread | (seen or {})})
 
 
@@ -55,126 +58,146 @@ def _alone(kernel: str, rows: int) -> Job:
     return Job(lambda: model.fit(*data), _verdict)
 
 
-def _on_cluster(kernel: str, rows: int) -> Job:
-    """The chunks are on the workers already. Dealing out their rows for the fit is timed."""
-    import dask.array as da
-    from distributed import Client, LocalCluster, wait
+class _Cluster(ExitStack):
+    """Two workers at first, and a model that has loaded its code on them and on the driver."""
 
-    from widemargin import SVC
+    def __init__(self, kernel: str) -> None:
+        from distributed import Client, LocalCluster
 
-    warnings.filterwarnings("ignore", "Sending large graph")
-    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    cluster = LocalCluster(
-        n_workers=WORKERS,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs=quiet,
-    )
-    client, model = Client(cluster), SVC(kernel=kernel, n_jobs=1)
-    X, y = _clouds(20_000)
-    model.fit(da.from_array(X), y)
-    X, y = _clouds(rows)
-    wait(X := da.from_array(X, chunks=(rows // (4 * WORKERS), -1)).persist())
-    meter = _Meter(b"nominate" if kernel != "linear" else b"move")
+        from widemargin import SVC
 
-    def collect(record: Record) -> Record:
-        client.close()
-        cluster.close()
-        return record | _verdict(model)
-
-    return Job(lambda: meter.read(partial(model.fit, X, y)), collect)
-
-
-class _Meter:
-    """Counts what passes between the driver and the workers. A round is a trip whose request has the word."""
-
-    def __init__(self, word: bytes) -> None:
-        from widemargin.backends.dask.pool import WorkerPool
-
-        exchange, self.trips = WorkerPool.exchange, []
-
-        def counted(pool: Any, requests: list[bytes]) -> list[bytes]:
-            replies = exchange(pool, requests)
-            self.trips.append((word in requests[0], sum(map(len, requests)), sum(map(len, replies))))
-            return replies
-
-        WorkerPool.exchange = counted
-
-    def read(self, fit: Any) -> Record:
-        self.trips.clear()
-        solving, in_all = time.thread_time(), time.process_time()
-        fit()
-        solving, in_all = time.thread_time() - solving, time.process_time() - in_all
-        rounds = [sent + received for is_round, sent, received in self.trips if is_round]
-        _, sent, received = np.sum(self.trips, axis=0)
-        return {
-            "rounds": len(rounds),
-            "median_bytes": statistics.median(rounds),
-            "sent": int(sent),
-            "received": int(received),
-            "solving": solving,
-            "messaging": in_all - solving,
+        super().__init__()
+        warnings.filterwarnings("ignore", "Sending large graph")
+        quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+        local = {
+            "host": "127.0.0.1",
+            "dashboard_address": None,
+            "scheduler_kwargs": quiet,
+            "memory_limit": None,
         }
+        self.cluster = self.enter_context(LocalCluster(n_workers=WORKERS[0], threads_per_worker=1, **local))
+        self.client = self.enter_context(Client(self.cluster.scheduler_address, direct_to_workers=True))
+        self.model = SVC(kernel=kernel, n_jobs=1).fit(*_clouds(20_000))
+        self.fit_on_workers(*self.spread(20_000))
+
+    def spread(self, rows: int) -> tuple[Any, np.ndarray]:
+        import dask.array as da
+        from distributed import wait
+
+        X, y = _clouds(rows)
+        wait(X := da.from_array(X, chunks=(rows // 8, -1)).persist())
+        return X, y
+
+    def fit_on_workers(self, X: Any, y: np.ndarray) -> None:
+        import dask
+
+        with dask.config.set({"widemargin.driver-memory": 0}):
+            self.model.fit(X, y)
+
+
+def _summary(trace: Trace) -> Record:
+    rounds = trace.rounds
+    return {
+        "rounds": len(rounds),
+        "solving": statistics.fmean(trip.driver.total for trip in rounds),
+        "messages": statistics.fmean(trip.messages for trip in rounds),
+        "sent": statistics.fmean(trip.sent for trip in rounds),
+        "received": statistics.fmean(trip.received for trip in rounds),
+        "worker": statistics.median(trip.worker.total for trip in rounds),
+    }
+
+
+def _rounds() -> Job:
+    """Only processor times count here, so nothing is left to be timed."""
+    found = {}
+    with _Cluster("rbf") as own:
+        tracer, data = Tracer(own.client), own.spread(MEDIUM)
+        for workers in WORKERS:
+            own.cluster.scale(workers)
+            own.client.wait_for_workers(workers)
+            own.fit_on_workers(*own.spread(5000))  # for the new workers to load their code
+            found[str(workers)] = _summary(tracer.trace(partial(own.fit_on_workers, *data)))
+    return Job(lambda: None, lambda _: found)
+
+
+def _on_cluster(kernel: str, rows: int, medium: Record | None) -> Job:
+    """The chunks are on the workers already. Dealing out their rows, or fetching them, is timed."""
+    own = _Cluster(kernel)
+    trip_times, tracer, data = time_trips(own.client), Tracer(own.client), own.spread(rows)
+
+    def collect(trace: Trace) -> Record:
+        own.close()
+        record = _verdict(own.model) | {"place": "workers" if trace.trips else "driver"}
+        if rows != LARGE or not medium:
+            return record
+        large = _summary(trace)
+        power = max(1.0, math.log(large["rounds"] / medium["rounds"], LARGE / MEDIUM))
+        per_row = max(0.0, large["worker"] - medium["worker"]) / ((LARGE - MEDIUM) / WORKERS[0])
+        replay = Replay(trace, rows, power, per_row, *trip_times)
+        estimates = {str(machines): replay.on(machines)._asdict() for machines in assumed.MACHINES}
+        return record | {"power": power, "empty_trip": trip_times[0], "estimates": estimates}
+
+    return Job(partial(tracer.trace, partial(own.model.fit, *data)), collect)
 
 
 def render(cases: Cases, results: Results) -> str:
-    done = {name: case for name, case in cases.items() if all("seconds" in run for run in case.values())}
+    races = {name: cases[name] for fit in FITS if (name := name_of(*fit)) in cases}
     parts = [
-        f"`SVC` on two overlapping clouds with {FEATURES} features. The driver, the scheduler and {WORKERS} "
-        "worker processes share this machine. The last column compares the two certificates.",
+        f"`SVC` on two overlapping clouds with {FEATURES} features. The driver, the scheduler and the worker "
+        "processes share this machine, with one thread each.",
         figures.table(
-            ["seconds to fit", "one thread", "two workers", "ratio", "status", "duals differ by"],
-            [_race_line(name, **case) for name, case in cases.items()],
-        ),
-        "What a round costs. The mean spreads all of a fit's traffic over its rounds: that includes "
-        "labels, the final check and the support vectors. The driver's processor time is split into "
-        "solving, and messages together with the scheduler's work.",
-        figures.table(
-            ["a round", "rounds", "median kB", "mean kB", "solving, ms", "messages, ms"],
-            [_round_line(name, case["cluster"]) for name, case in done.items()],
+            [
+                "seconds to fit",
+                "one thread",
+                "two workers",
+                "ratio",
+                "fitted on the",
+                "status",
+                "duals differ by",
+            ],
+            [_race_line(name, **case) for name, case in races.items()],
         ),
     ]
-    if {name_of("rbf", SMALL), name_of("rbf", LARGE)} <= done.keys():
-        parts.append(_estimate(done[name_of("rbf", SMALL)], done[name_of("rbf", LARGE)]))
+    if cases.get(ROUNDS):
+        parts += [
+            f"The driver's processor time and traffic in a mean round, on {MEDIUM:,} rows:",
+            figures.table(
+                ["workers", "rounds", "solving, ms", "messages, ms", "kB sent", "kB received"],
+                [_round_line(workers, run) for workers, run in cases[ROUNDS].items()],
+            ),
+        ]
+    large = races.get(name_of("rbf", LARGE), {})
+    if "estimates" in large.get("cluster", ()) and "seconds" in large["alone"]:
+        parts += _estimate(**large)
     return "\n\n".join(parts)
 
 
 def _race_line(name: str, alone: Record, cluster: Record) -> list[object]:
     both = "dual" in alone and "dual" in cluster
     difference = f"{abs(cluster['dual'] / alone['dual'] - 1):.0e}" if both else None
-    ratio = figures.speedup({"alone": alone, OURS: cluster})
-    return [name, figures.time_of(alone), figures.time_of(cluster), ratio, cluster.get("status"), difference]
+    times = figures.time_of(alone), figures.time_of(cluster), figures.speedup({"alone": alone, OURS: cluster})
+    return [name, *times, cluster.get("place"), cluster.get("status"), difference]
 
 
-def _round_line(name: str, run: Record) -> list[object]:
-    totals = (run["sent"] + run["received"]) / 1e3, run["solving"] * 1e3, run["messaging"] * 1e3
-    values = run["median_bytes"] / 1e3, *(total / run["rounds"] for total in totals)
-    return [name, run["rounds"], *map(figures.number, values)]
+def _round_line(workers: str, run: Record) -> list[object]:
+    values = run["solving"] * 1e3, run["messages"] * 1e3, run["sent"] / 1e3, run["received"] / 1e3
+    return [workers, run["rounds"], *map(figures.number, values)]
 
 
-def _estimate(small: Record, large: Record) -> str:
-    run, growth = large["cluster"], ROWS / LARGE
-    power = max(1.0, math.log(run["rounds"] / small["cluster"]["rounds"], LARGE / SMALL))
-    more_rounds, work = growth**power, large["alone"]["seconds"] * growth**2
-    fixed = more_rounds * (run["solving"] + run["received"] / BYTES_A_SECOND)
-    for_each = more_rounds * (run["messaging"] + run["sent"] / BYTES_A_SECOND) / WORKERS
-
-    def seconds(machines: int) -> tuple[float, float]:
-        return work / (machines * CORES), fixed + for_each * machines
-
-    limit = next(count for count in range(1, 10**6) if seconds(count)[1] >= seconds(count)[0])
-    lines = [[count, *map(figures.number, (*seconds(count), sum(seconds(count))))] for count in MACHINES]
-    return "\n\n".join(
-        [
-            f"**An estimate, not a measurement**: the same RBF fit on {ROWS:,} rows. It assumes one worker "
-            f"on each machine, with {CORES} cores like this one's, and a {BYTES_A_SECOND * 8e-9:.0f} Gbit/s "
-            "link to the driver. The workers' time is the one-thread time above, grown as the square of "
-            f"the rows. The rounds grow as the rows to the power {power:.2f}. In each, the driver solves "
-            "for as long as it did here, and pays for messages and outgoing bytes once for each worker.",
-            figures.table(["machines", "workers, s", "driver, s", "estimated fit, s"], lines),
-            f"By this estimate the driver takes as long as the workers at about {limit} machines. A fit is "
-            f"quickest at about {max(1, round(math.sqrt(work / CORES / for_each)))}, and more machines slow "
-            "it.",
-        ]
-    )
+def _estimate(alone: Record, cluster: Record) -> list[str]:
+    work, lines = alone["seconds"] * (assumed.ROWS / LARGE) ** 2 / assumed.CORES, []
+    for machines, each in cluster["estimates"].items():
+        seconds = work / int(machines), each["workers"], each["driver"], each["tree"], each["fit"]
+        lines.append([machines, *map(figures.number, seconds), f"{each['fit'] / each['workers']:.2f}"])
+    return [
+        f"**An estimate, not a measurement**, of the RBF fit on {assumed.ROWS:,} rows. It replays the "
+        f"{LARGE:,}-row fit trip by trip, with kernel work grown as the square of the rows, and the trips as "
+        f"their power {cluster['power']:.2f}. It assumes machines of {assumed.CORES} cores like these, "
+        f"used to {assumed.EFFICIENCY:.0%}; {assumed.DRIVER_THREADS} threads on the driver; and "
+        f"{assumed.BYTES_A_SECOND * 8e-9:.0f} Gbit/s links. Each level of the tree costs at least the "
+        f"{cluster['empty_trip'] * 1e3:.1f} ms that an empty trip took here. *Ideal* is one thread's time "
+        "shared among all the cores. The workers' time has their overheads, and overlaps with the next two.",
+        figures.table(
+            ["machines", "ideal, s", "workers, s", "driver, s", "tree, s", "fit, s", "fit / workers"], lines
+        ),
+    ]

@@ -53,6 +53,15 @@ def test_a_regressor_is_scored_in_the_target_s_units(client, folder):
     assert 9 < json.loads(result.stdout)["held_out"]["rmse"] < 25  # the noise alone gives 10
 
 
+def test_a_machine_that_keeps_only_w(client, folder):
+    output = folder.parent / "model.wm"
+    result = train(client, folder, "-t", "kind", "--machine", "linear-svc", "-C", 1, "-o", output)
+    assert result.exit_code == 0 and "Classification on 2,999 rows" in result.output, result.output
+    model, frame = widemargin.load(output), pd.read_parquet(folder).dropna(subset="kind")
+    found = widemargin.audit(model.estimator, model.transform(frame), frame.kind)
+    assert found.gap <= 1e-4 * found.primal
+
+
 def test_mistakes_are_named(client, folder):
     (text := folder.parent / "table.csv").write_text("a,b\n1,2\n")
     before = (folder / "0.parquet").read_bytes()

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import dask.array as da
@@ -36,7 +37,8 @@ def before_trip(monkeypatch, word, number, action):
 
 def is_clean(client):
     def held(dask_worker):
-        return len(dask_worker.state.actors) + len(dask_worker.data)
+        shards = sum(thread.name.startswith("widemargin-shard") for thread in threading.enumerate())
+        return len(dask_worker.state.actors) + len(dask_worker.data) + shards
 
     deadline = time.monotonic() + 5
     while any(client.run(held).values()) and time.monotonic() < deadline:
@@ -44,12 +46,17 @@ def is_clean(client):
     return not any(client.run(held).values())
 
 
-@pytest.mark.parametrize(("kernel", "word"), [("rbf", b"nominate"), ("linear", b"move")])
-def test_a_fit_outlives_a_killed_worker(client, rows, monkeypatch, kernel, word):
-    X, y, _ = rows
-    victim = min(client.run(os.getpid).values())
+@pytest.mark.parametrize(
+    ("kernel", "word", "place"),
+    [("rbf", b"nominate", 1), ("linear", b"move", 0)],
+    ids=["a child", "a parent"],
+)
+def test_a_fit_outlives_a_killed_worker(client, rows, monkeypatch, kernel, word, place):
+    """With the RBF kernel, two class pairs are under way."""
+    X, y = rows[0], 2 * rows[1] + (rows[0][:, 1] > 0) * (kernel == "rbf")
+    victim = client.run(os.getpid)[list(client.nthreads())[place]]
     trips = before_trip(monkeypatch, word, 4, lambda: os.kill(victim, signal.SIGKILL))
-    model = SVC(kernel=kernel, C=10).fit(da.from_array(X, chunks=(1000, 5)), y)
+    model = SVC(kernel=kernel, n_jobs=2).fit(da.from_array(X, chunks=(1000, 5)), y)
     assert len(trips) > 4
     assert victim not in client.run(os.getpid).values()
     assert model.certificate_.dual == pytest.approx(clone(model).fit(X, y).certificate_.dual, rel=2e-5)
@@ -62,7 +69,7 @@ def test_an_interrupted_fit_leaves_nothing_and_resumes(client, rows, monkeypatch
     monkeypatch.setattr(checkpoint, "PAUSE", 0.0)
     monkeypatch.setattr(checkpoint, "_SHARE_OF_TIME", 1e9)
     monkeypatch.setattr(decomposition, "_RECORDING_PAUSE", 0.0)
-    before_trip(monkeypatch, b"nominate", 8, lambda: signal.raise_signal(signal.SIGINT))
+    before_trip(monkeypatch, b"nominate", 5, lambda: signal.raise_signal(signal.SIGINT))
     model, lazy = SVC(checkpoint=tmp_path / "fit"), da.from_array(X, chunks=(1000, 5))
     with pytest.raises(KeyboardInterrupt) as caught:
         model.fit(lazy, y)

@@ -1,13 +1,18 @@
 """A fit on the cluster ends where one on a single machine does, and the audit agrees."""
 
+import pickle
 import subprocess
 import sys
+import threading
+from typing import NamedTuple
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
@@ -25,13 +30,46 @@ from widemargin import (
     OneClassSVM,
     audit,
 )
-from widemargin.backends.dask import loading, subproblem
+from widemargin.backends.dask import loading, pool, routing, subproblem, tree, worker_problem
 from widemargin.backends.dask.pool import WorkerPool
+from widemargin.backends.dask.shard import Shard
 from widemargin.tuning import distributed
 
 
 def uneven(X):
     return da.from_array(X, chunks=((len(X) - 2501, 0, 1, 2500), *X.shape[1:]))
+
+
+class Trip(NamedTuple):
+    calls: list
+    bytes: int  # to and from the driver
+    answers: int
+
+    @property
+    def is_round(self):
+        return [function.__name__ for function, _ in self.calls] == ["move", "nominate"]
+
+
+def watched_trips(monkeypatch):
+    exchange, trips = WorkerPool.exchange, []
+
+    def watched(self, common, own):
+        answers = exchange(self, common, own)
+        size = len(answers) * len(common) + sum(map(len, own + answers))
+        trips.append(Trip(pickle.loads(common)[1], size, len(answers)))
+        return answers
+
+    monkeypatch.setattr(WorkerPool, "exchange", watched)
+    return trips
+
+
+def threads_as_workers(count):
+    quiet = {
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    }
+    local = {"processes": False, "protocol": "tcp://", "host": "127.0.0.1"}
+    return Client(n_workers=count, threads_per_worker=1, silence_logs=50, **quiet, **local)
 
 
 def assert_same_optimum(model, X, y, **given):
@@ -76,10 +114,30 @@ def test_machines_that_keep_only_w_reach_the_optimum(client, rows, model):
     assert np.allclose(model.predict(uneven(X)).compute(), model.predict(X))
 
 
-def test_subproblems_shrink_on_the_workers_too(client, rows, monkeypatch):
+@pytest.mark.parametrize("model", [SVC(C=10), NuSVR(nu=0.3, C=0.1)], ids=str)
+def test_workers_shrink_and_select_from_parts(client, rows, monkeypatch, model):
+    """Short working sets stand for many rows."""
     monkeypatch.setattr(subproblem, "GROWTH", 1)
-    X, y, _ = rows
-    assert_same_optimum(SVC(C=10).fit(uneven(X), y), X, y)
+    trips, X, y = watched_trips(monkeypatch), rows[0], rows[1 if is_classifier(model) else 2]
+    assert_same_optimum(model.fit(uneven(X), y), X, y)
+    calls = [call for trip in trips for call in trip.calls]
+    assert any(function is worker_problem.shrink for function, _ in calls)
+    assert any(function is worker_problem.nominate and given[0].parts > 1 for function, given in calls)
+
+
+def test_class_pairs_run_side_by_side(client, rows, monkeypatch):
+    X, y = rows[0], 2 * rows[1] + (rows[0][:, 1] > 0)
+    exchange, both = WorkerPool.exchange, threading.Barrier(2, timeout=10)
+    waiting = iter(range(2))
+
+    def meeting(self, common, own):
+        if b"open_problem" in common and next(waiting, None) is not None:
+            both.wait()  # which one pair after another would never pass
+        return exchange(self, common, own)
+
+    monkeypatch.setattr(WorkerPool, "exchange", meeting)
+    assert_same_optimum(SVC(n_jobs=2).fit(uneven(X), y), X, y)
+    assert next(waiting, None) is None
 
 
 def test_many_classes_with_weights_duplicates_and_probabilities(client, rows):
@@ -160,24 +218,88 @@ def test_bad_input_is_named_and_leaves_nothing(client, rows):
     assert not any(client.has_what().values())
 
 
-def test_a_round_is_no_larger_for_more_rows(client, monkeypatch):
-    exchange, sizes = WorkerPool.exchange, []
+def clouds(count):
+    random = np.random.default_rng(0)
+    y = random.integers(0, 2, count)
+    return random.normal(size=(count, 4)) + y[:, None], y
 
-    def counted(self, common, own):
-        replies = exchange(self, common, own)
-        if b"nominate" in common:
-            sizes.append(sum(map(len, [common, *own, *replies])))
-        return replies
 
-    monkeypatch.setattr(WorkerPool, "exchange", counted)
-    medians = []
-    for count in (10_000, 40_000):
-        random = np.random.default_rng(0)
-        y = random.integers(0, 2, count)
-        SVC(shrinking=False).fit(da.from_array(random.normal(size=(count, 4)) + y[:, None]), y)
-        medians.append(np.median(sizes))
-        sizes.clear()
-    assert medians[1] < 1.3 * medians[0]
+def test_a_round_is_no_larger_for_more_rows_or_workers(client, monkeypatch):
+    monkeypatch.setattr(subproblem, "GROWTH", 2)
+    monkeypatch.setattr(pool, "DRIVER_BRANCHES", 2)
+    trips = watched_trips(monkeypatch)
+
+    def largest_round(count):
+        trips.clear()
+        X, y = clouds(count)
+        assert audit(SVC(shrinking=False).fit(da.from_array(X), y), X, y).kkt_violation <= 1e-3
+        assert {trip.answers for trip in trips} == {2}
+        return max(trip.bytes for trip in trips if trip.is_round)
+
+    usual = largest_round(6000)
+    assert largest_round(20_000) < 1.15 * usual
+    with threads_as_workers(11):  # three levels
+        assert largest_round(6000) < 1.15 * usual
+
+
+def test_work_done_ahead_changes_nothing(monkeypatch):
+    monkeypatch.setattr(subproblem, "GROWTH", 1)
+    X, y = clouds(9000)
+    with threads_as_workers(2):
+        ahead, step = [], Shard.step
+        monkeypatch.setattr(Shard, "step", lambda shard: ahead.append(step(shard)) or ahead[-1])
+        eager = SVC().fit(da.from_array(X), y)
+        monkeypatch.setattr(Shard, "step", lambda shard: False)
+        np.testing.assert_array_equal(SVC().fit(da.from_array(X), y).dual_coef_, eager.dual_coef_)
+    assert any(ahead)
+
+
+@pytest.mark.parametrize("workers", [1, 2, 3, 9, 64, 500])
+def test_the_tree_reaches_each_worker_once_in_few_steps(workers):
+    runs = tree.branches(0, workers, tree.DRIVER_BRANCHES)
+    depths = {run.start: 1 for run in runs}
+    for parent, children in tree.families(runs):
+        assert len(children) <= tree.WORKER_BRANCHES and not depths.keys() & children
+        depths |= dict.fromkeys(children, depths[parent] + 1)
+    assert sorted(depths) == list(range(workers))
+    assert 3 ** (max(depths.values()) - 1) <= workers
+
+
+@pytest.mark.parametrize(
+    "model", [SVC(), SVC(kernel="linear"), LinearSVC(), SVCCV(Cs=2, gammas=2, cv=2)], ids=str
+)
+def test_short_data_is_fitted_on_the_driver_if_memory_allows(client, rows, monkeypatch, model):
+    trips, X, y = watched_trips(monkeypatch), rows[0][::2], rows[1][::2]
+    with dask.config.set({routing.MEMORY_SETTING: None}):
+        assert model.fit(uneven(X), y).certificate_ == clone(model).fit(X, y).certificate_
+    assert not trips and not any(client.has_what().values())
+    if isinstance(model, LinearSVC):
+        with dask.config.set({routing.MEMORY_SETTING: "100 kB"}):
+            model.fit(uneven(X), y)
+        assert trips
+        with (
+            dask.config.set({routing.MEMORY_SETTING: "much"}),
+            pytest.raises(ValueError, match="driver-memory"),
+        ):
+            model.fit(uneven(X), y)
+
+
+@pytest.mark.parametrize(
+    ("model", "count", "features", "classes", "worker_threads", "is_on_driver"),
+    [
+        (SVC(n_jobs=1), 35_000, 20, 2, 2, True),
+        (SVC(n_jobs=1), 350_000, 20, 2, 2, False),
+        (SVC(n_jobs=8), 350_000, 20, 2, 8, True),  # the workers have no more threads than the driver
+        (SVC(n_jobs=1), 100_000, 20, 100, 64, True),  # short class pairs
+        (SVCCV(n_jobs=1), 35_000, 20, 2, 2, False),
+        (LinearSVC(n_jobs=1), 2_000_000, 20, 2, 64, True),
+        (LinearSVC(n_jobs=1), 2_000_000, 500, 2, 64, False),
+    ],
+)
+def test_where_a_fit_runs(model, count, features, classes, worker_threads, is_on_driver):
+    workload = routing.workload_of(model, np.arange(count) % classes)
+    size = routing.Size(count, features, count * features, 8 * count * features)
+    assert routing.is_quicker_on_driver(workload, size, worker_threads) == is_on_driver
 
 
 def test_workers_can_be_reached_directly(client, rows, monkeypatch):

@@ -1,10 +1,11 @@
 """A search's tasks on a Dask cluster. Each task runs on one worker, which needs all the rows."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from distributed import get_worker, wait
+from distributed import get_client, get_worker, wait
 
 from widemargin.backends.cpu.backend import CpuBackend
 from widemargin.backends.dask.backend import DaskBackend
@@ -18,6 +19,7 @@ from widemargin.tuning.trials import KernelTask, Trial, run_task
 
 _SHARE_OF_MEMORY = 0.15  # that the rows may fill: they are joined from chunks, and each task rounds a copy
 _TASKS_PER_THREAD = 2
+_LOOK_FOR_CANCELLING = 1.0  # seconds between a task's questions to the scheduler
 
 
 def fits_on_each_worker(data: DaskBackend) -> bool:
@@ -73,9 +75,22 @@ def _with_rows(search: _Opaque, X: Matrix) -> SearchSettings:
     return SearchSettings(**search.value | {"data": CpuBackend(X)})
 
 
+class _Cancellation:
+    """Dask can't stop a task that is running, so the task asks whether the scheduler still wants it."""
+
+    def __init__(self) -> None:
+        self._worker = get_worker()
+        self._key, self._asked_at = self._worker.get_current_task(), time.monotonic()
+
+    def has_come(self) -> bool:
+        if time.monotonic() < self._asked_at + _LOOK_FOR_CANCELLING:
+            return False
+        self._asked_at, address = time.monotonic(), self._worker.address
+        return self._key not in get_client().processing([address]).get(address, ())
+
+
 def _run(search: SearchSettings, job: _Opaque) -> list[Trial]:
-    (task, settings, seconds), worker = job.value, get_worker()
-    state = worker.state.tasks[worker.get_current_task()]
+    task, settings, seconds = job.value
     cutoff = now() + seconds
-    with cancelled_when(lambda: state.state == "cancelled"):
+    with cancelled_when(_Cancellation().has_come):
         return run_task(search, task, settings, lambda: cutoff)

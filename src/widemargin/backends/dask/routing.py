@@ -11,13 +11,12 @@ from distributed.system import MEMORY_LIMIT
 from sklearn.base import is_classifier
 
 from widemargin.runtime.threads import thread_count
-from widemargin.solvers.plan import scattered
+from widemargin.solvers.plan import is_fetched_for_weights, scattered
 
 MEMORY_SETTING = "widemargin.driver-memory"  # in Dask's configuration
 _SHARE_OF_MEMORY = (
     1 / 8
 )  # of what is free: the rows arrive as chunks, are joined, and are copied for the tiles
-_WIDEST_LINEAR = 1024  # features. With more, only the driver has a linear solver
 _FITS_IN_A_SEARCH = 50  # counted as cold fits on all the rows
 _LABELS_SEEN = 10_000  # in counting the classes
 
@@ -67,7 +66,7 @@ def driver_memory() -> float:
 
 
 def is_quicker_on_driver(workload: Workload, size: Size, worker_threads: int) -> bool:
-    if workload.is_linear and size.features > _WIDEST_LINEAR:
+    if workload.is_linear and is_fetched_for_weights(size.rows, size.features):
         return True
     classes, threads, width = workload.classes, workload.driver_threads, size.entries / size.rows
     problems, variables = classes * (classes - 1) / 2, size.rows * (classes - 1)

@@ -22,7 +22,7 @@ _FEWEST_LEFT = 64  # rows for each thread in a step, so that vectors are full
 
 class WorkerKernel:
     def __init__(self, kernel: Kernel, X: Matrix, threads: int) -> None:
-        self.X, self.gram, self.threads = X, Gram(kernel, X, 0), threads
+        self.X, self.gram, self.threads = X, Gram(kernel, X, 0, lambda: threads), threads
 
     def in_steps(self, work: Callable[[slice], None], count: int, row_work: float) -> Job:
         """Do the work on pieces of `count` rows. Threads share its indexing too, or that would limit them."""
