@@ -63,13 +63,13 @@ def watched_trips(monkeypatch):
     return trips
 
 
-def threads_as_workers(count):
+def threads_as_workers(count, threads=1):
     quiet = {
         "dashboard_address": None,
         "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
     }
     local = {"processes": False, "protocol": "tcp://", "host": "127.0.0.1"}
-    return Client(n_workers=count, threads_per_worker=1, silence_logs=50, **quiet, **local)
+    return Client(n_workers=count, threads_per_worker=threads, silence_logs=50, **quiet, **local)
 
 
 def assert_same_optimum(model, X, y, **given):
@@ -245,7 +245,7 @@ def test_a_round_is_no_larger_for_more_rows_or_workers(client, monkeypatch):
 def test_work_done_ahead_changes_nothing(monkeypatch):
     monkeypatch.setattr(subproblem, "GROWTH", 1)
     X, y = clouds(9000)
-    with threads_as_workers(2):
+    with threads_as_workers(2, threads=2):
         ahead, step = [], Shard.step
         monkeypatch.setattr(Shard, "step", lambda shard: ahead.append(step(shard)) or ahead[-1])
         eager = SVC().fit(da.from_array(X), y)

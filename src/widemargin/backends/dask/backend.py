@@ -43,7 +43,8 @@ def on_cluster(
         if size.nbytes < driver_memory() and is_quicker_on_driver(workload, size, max(1, threads)):
             with released() as chunks:
                 chunks += source.hand_over()
-                rows = joined(client.gather(chunks))
+                # One at a time, since they may pass through the scheduler.
+                rows = joined([chunk.result() for chunk in chunks])
             yield CpuBackend(rows)
             return
         pool = WorkerPool(source, most_threads)
