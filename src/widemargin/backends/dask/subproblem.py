@@ -50,7 +50,8 @@ class RemoteSubproblem:
         self.members = self._newest_first = np.empty(0, np.int64)  # of the last working set, and their order
         self.features: Matrix = None  # theirs
         self._counts = _counts(problem, beta)  # in the whole problem, which all its subproblems share
-        self._moved, self._is_selected = 0, False
+        self._moved = 0  # variables, since the last selection
+        self._is_selected = False
         self._violation, self._memory = 0.0, np.empty(0)
         self._most_rows = max(WORKING_SET, int(_MOST_BYTES / (1 + tiles.gram.row_bytes)))
         self._variables, *point = self.pool.share(problem.rows, beta, gradient)  # of each worker

@@ -68,11 +68,11 @@ def add(shard: Shard, features: Matrix, weights: Weights, exactly: bool) -> None
     product = shard.session.product
     product.backlog.finish()
     tiles, right = shard.kernel.gram.against(features, exactly), np.arange(features.shape[0])
+    left, out = product.left, product.sums
 
     def add_to(piece: slice) -> None:
-        sums[:, piece] += tiles.sums(left[piece], right, weights)
+        out[:, piece] += tiles.sums(left[piece], right, weights)
 
-    left, sums = product.left, product.sums
     product.backlog.add(shard.kernel.in_steps(add_to, len(left), len(right) * tiles.cost))
 
 

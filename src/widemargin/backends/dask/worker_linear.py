@@ -59,7 +59,7 @@ def move(shard: Shard, length: float, penalty: float) -> tuple[Move, Floats, Flo
     )
 
 
-def joined_moves(parts: list[tuple[Move, Floats, Floats]]) -> tuple[Move, Floats, Floats]:
+def joined_moves(parts: list[tuple[Move, Floats, Floats]]) -> tuple[Move, Any, Any]:
     moves, gradients, products = zip(*parts, strict=True)
     free, flips, distances, largest = zip(*moves, strict=True)
     return Move(sum(free), sum(flips), sum(distances), max(largest)), sum(gradients), sum(products)

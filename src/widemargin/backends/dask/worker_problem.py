@@ -91,8 +91,8 @@ class WorkerProblem:
         if len(missed) > 1:  # only each variable's net change matters
             variables = np.concatenate([moves.variables for moves in missed])
             _, firsts, numbers = np.unique(variables, return_index=True, return_inverse=True)
-            changes = np.bincount(numbers, np.concatenate([moves.changes for moves in missed]))
-            changes, firsts = changes[changes != 0], firsts[changes != 0]
+            net = np.bincount(numbers, np.concatenate([moves.changes for moves in missed]))
+            changes, firsts = net[net != 0].astype(np.float64), firsts[net != 0]
         self.kernel_values += count * len(changes)
         level.backlog.add(self._update(places, is_stale, [one.features for one in missed], firsts, changes))
 
