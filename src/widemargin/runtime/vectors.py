@@ -313,15 +313,19 @@ def _first_lanes(builder: Any, count: Any) -> Any:
 
 @intrinsic
 def load_short(_: Any, array: Any, offset: Any, count: Any) -> Any:
-    """A short vector of the `count` numbers at a flat offset, and then zeros."""
-    vector = Vector(array.dtype, SHORT)
+    """A short float64 vector of the `count` numbers, of any type, at a flat offset, and then zeros."""
+    vector = Vector(types.float64, SHORT)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        kind = context.get_value_type(vector)
-        address, mask = _address(context, builder, array, values[:2], kind), _first_lanes(builder, values[2])
-        return _intrinsic(
-            builder, f"llvm.masked.load.{_suffix(kind)}.p0", kind, address, _INDEX(4), mask, kind(None)
+        kind, is_float = (
+            ir.VectorType(context.get_value_type(array.dtype), SHORT),
+            array.dtype in types.real_domain,
         )
+        address, mask = _address(context, builder, array, values[:2], kind), _first_lanes(builder, values[2])
+        name = f"llvm.masked.load.v{SHORT}{'f' if is_float else 'i'}{array.dtype.bitwidth}.p0"
+        widen = builder.fpext if is_float else builder.sitofp if array.dtype.signed else builder.uitofp
+        loaded = _intrinsic(builder, name, kind, address, _INDEX(4), mask, kind(None))
+        return widen(loaded, context.get_value_type(vector))
 
     return vector(array, types.intp, types.intp), emit
 
