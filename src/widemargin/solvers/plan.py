@@ -64,8 +64,18 @@ _PIVOTING_SETUP = 3e7
 
 # The linear solvers.
 LARGEST_FACTOR = 2048  # the order of a Cholesky factorisation that Ctrl-C can wait for
+MOST_CANCELLED = 1e9  # σ‖x‖². Terms of this size cancel in a Newton system over the rows
 STEPS_PER_ITERATION = 10  # sweeps or steps on shrunk sets, which cost about one Newton step on all the rows
-_OPENING_SWEEPS, _FEWEST_SWEEPS, _MOST_SWEEPS = 12, 100, 500
+_OPENING_SWEEPS, _FEWEST_SWEEPS, MOST_SWEEPS = 12, 100, 500
+# On wide dense rows.
+WIDE_FEATURES = 500  # with fewer, a new factor costs less than the Python of an update
+_LARGEST_WIDE_FACTOR = 4200  # found by blocks: 4,096 features fit, and one takes about 0.3 s
+_TALL = 20  # rows for each feature, from which a sample is a small share of them
+_FACTOR_OVERHEAD, _FLOPS = 2e6, 60  # nanoseconds of Python in a factor's steps; BLAS's work in a nanosecond
+_VISIT_COST = 3.0  # products: a visit reads a row from memory, on one thread, and adds it
+# For the hinge and a squared loss: the fewest sweeps, Newton's usual factors, and descent's share.
+_WIDE_EFFORT = (12, 12, 1 / 3), (3, 1, 1 / 4)
+WIDE_OVERRUN = 4.0  # times its budget, within which descent may go on if its pace promises an end
 
 
 class Shape(NamedTuple):
@@ -94,6 +104,8 @@ class Shape(NamedTuple):
     def tries_small_solver(self) -> bool:
         """A linear batch has a use for K only if its problems are short."""
         many = self.problems >= 3 and (self.is_dense or self.features <= _WIDEST_CHEAP_SPARSE)
+        # Long problems on wide rows have few support vectors for their rows, and w finds those sooner.
+        many &= not (self.is_dense and WIDE_FEATURES < self.features < self.largest / 2)
         is_wide = self.is_dense and 2 * self.rows <= self.features  # K then costs less than the sweeps
         is_short = self.largest <= (_LONGEST_CACHED_ROW if many or is_wide else _SHORTEST_FOR_W)
         return not self.keeps_w or (self.is_local and (self.is_exact or is_short))
@@ -232,6 +244,45 @@ def is_hopeless(pace: Pace, pass_work: float) -> bool:
     return pace.work > 20 * pace.work_at_last_halving + 2e11 + 200 * pass_work
 
 
+def largest_wide_factor(rows: int, features: int) -> int:
+    """Its three square matrices may take the default cache's size, and 1.5 times the data's in float32."""
+    return min(_LARGEST_WIDE_FACTOR, math.isqrt(_wide_entries(rows, features)))
+
+
+def wide_factors_at_once(rows: int, features: int) -> int:
+    return max(1, _wide_entries(rows, features) // min(rows, features) ** 2)
+
+
+def _wide_entries(rows: int, features: int) -> int:
+    return (Settings.cache_bytes + 6 * rows * features) // 24
+
+
+def wide_visits(
+    variables: int, free: int, shape: tuple[int, int], row_cost: float, is_squared: bool
+) -> float:
+    """The visits that coordinate descent gets on wide dense rows, while so many variables are `free`.
+
+    They also give Newton's method its start, so they get a share of what that would then take.
+    """
+    if (order := min(free, features := shape[1])) > largest_wide_factor(*shape):
+        return MOST_SWEEPS * variables
+    sweeps, factors, share = _WIDE_EFFORT[is_squared]
+    nanoseconds = factors * _FACTOR_OVERHEAD + (free * order * features + factors * order**3 / 3) / _FLOPS
+    return sweeps * variables + share * nanoseconds / (_VISIT_COST * row_cost)
+
+
+def is_tall(variables: int, features: int) -> bool:
+    """Whether samples give Newton's method a cheaper start on wide dense rows than descent does."""
+    return variables > _TALL * features
+
+
+def prefers_rows(free: int, fresh: int, features: int, changes: int) -> bool:
+    """Whether to factorise over the free rows, of which `fresh` lack their products, or over the features,
+    whose products need `changes`. The choice is likely to stand for several factors.
+    """
+    return 2 * free**3 + fresh * (2 * free - fresh) * features < 2 * features**3 + changes * features**2
+
+
 def descent_sweeps(variables: int, features: int, row_cost: float, relative_cost: float) -> float:
     """Coordinate descent may be far quicker or far slower than Newton's method, so it gets about as long.
 
@@ -242,13 +293,13 @@ def descent_sweeps(variables: int, features: int, row_cost: float, relative_cost
     if features <= LARGEST_FACTOR and sweeps < _FEWEST_SWEEPS:
         # At a small C a few sweeps get most rows right, and more cheaply than steps on all the rows do.
         return _OPENING_SWEEPS if sweeps > _OPENING_SWEEPS and relative_cost < 20 else 0
-    return min(max(sweeps, _FEWEST_SWEEPS), _MOST_SWEEPS)
+    return min(max(sweeps, _FEWEST_SWEEPS), MOST_SWEEPS)
 
 
 def ridge_sweeps(variables: int, features: int, row_cost: float) -> float:
     """The same for a squared loss, where Newton's method needs only about ten steps."""
     sweeps = 0.1 * features**3 / (variables * row_cost)
-    return min(sweeps, _MOST_SWEEPS) if sweeps > _FEWEST_SWEEPS and features > MOST_EXACT_ROWS else 0
+    return min(sweeps, MOST_SWEEPS) if sweeps > _FEWEST_SWEEPS and features > MOST_EXACT_ROWS else 0
 
 
 def is_fetched_for_weights(rows: int, features: int) -> bool:
