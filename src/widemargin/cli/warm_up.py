@@ -3,11 +3,15 @@
 import tempfile
 from pathlib import Path
 
+import numba
 import numpy as np
 from scipy import sparse
 
 from widemargin import SVC, SVCCV, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 from widemargin.formats.libsvm_data import read_libsvm
+from widemargin.runtime.code_cache import CodeCache
+from widemargin.solvers.linear import conjugate, coordinate_descent, crammer_singer, directions, smoothed
+from widemargin.solvers.linear import rows as linear_rows
 
 _random = np.random.default_rng(0)
 X = _random.normal(size=(3000, 4))
@@ -39,6 +43,7 @@ def _probabilities_and_searches() -> None:
 def _linear_machines() -> None:
     for rows in X, SPARSE, SPARSE[:, :300].toarray():
         SVC(kernel="linear", C=100).fit(rows, TWO).predict(rows)
+    SVC(kernel="linear", C=10).fit(_random.normal(size=(1200, 510)), TWO[:1200])
     # A shared dense part slows coordinate descent, which leaves these wide rows to Newton's method.
     wide = sparse.hstack([SPARSE, 30 * X], format="csr")
     for count in 1200, 3000:
@@ -52,6 +57,18 @@ def _liblinear_machines() -> None:
         LinearSVR(loss="squared_epsilon_insensitive").fit(rows, VALUES)
 
 
+def _linear_machines_in_float32() -> None:
+    """Only large input is read in float32, so what the jobs above compiled is compiled for it with no fit."""
+    double, single = (
+        numba.typeof(linear_rows.shifted_rows(X.astype(dtype), X[0])) for dtype in (float, np.float32)
+    )
+    for module in linear_rows, smoothed, directions, conjugate, coordinate_descent, crammer_singer:
+        for function in vars(module).values():
+            if isinstance(getattr(function, "_cache", None), CodeCache):
+                for signature in function.signatures:
+                    function.compile(tuple(single if kind == double else kind for kind in signature))
+
+
 def _readers() -> None:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "rows")).write_text("1 1:0.5\n")
@@ -63,5 +80,6 @@ STAGES = {
     "probabilities and searches": _probabilities_and_searches,
     "linear machines": _linear_machines,
     "LinearSVC and LinearSVR": _liblinear_machines,
+    "linear machines in float32": _linear_machines_in_float32,
     "file readers": _readers,
 }

@@ -1,6 +1,7 @@
 """LinearSVC, LinearSVR and l1_min_c."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -18,13 +19,16 @@ from widemargin.estimators.regressors import Regressor
 from widemargin.formulations.formulation import Formulation
 from widemargin.formulations.liblinear import LinearSvc, LinearSvr
 from widemargin.formulations.unique_rows import UniqueRows
-from widemargin.kernels.layout import to_dense
+from widemargin.kernels.layout import is_dense, to_dense
+from widemargin.kernels.pieces import pieces, rows_in_float64
 from widemargin.model.certificate import Certificate
 from widemargin.model.model import Model
 from widemargin.solvers.plan import STEPS_PER_ITERATION
 from widemargin.solvers.settings import UNLIMITED, Settings
 from widemargin.solvers.solution import method_names
 from widemargin.training.job import Fit
+
+_FEWEST_ROWS = 64  # in a piece, so that each pass over w is shared
 
 
 class LinearMachine(KernelMachine):
@@ -82,8 +86,22 @@ class LinearMachine(KernelMachine):
         self._model = Model.of_weights(w, np.zeros(w.shape[0]) + biases)
 
     def _scores(self, X: Any) -> Floats:
-        model = self._fitted_model()
-        return to_dense(self._new_rows(X) @ model.w.T) + model.biases
+        return self._by_pieces(X, lambda scores: scores)
+
+    def _by_pieces(self, X: Any, finish: Callable[[Floats], Any]) -> Any:
+        """Join what `finish` makes of some rows' scores at a time. `Model.scores` would keep a copy of w."""
+        model, X = self._fitted_model(), self._new_rows(X)
+        columns = np.ascontiguousarray(model.w.T) if is_dense(model.w) and not is_dense(X) else model.w.T
+        parts = [
+            finish(to_dense(rows_in_float64(X, piece) @ columns) + model.biases)
+            for piece in _pieces(X, len(model.biases))
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _pieces(X: Any, machines: int) -> list[slice]:
+    """Of the rows, so that their scores, and any dense rows in float64, take some megabytes."""
+    return pieces(X.shape[0], machines + X.shape[1] * is_dense(X), 1 << 20, _FEWEST_ROWS)
 
 
 class LinearSVC(LinearMachine, Classifier):
@@ -155,8 +173,12 @@ class LinearSVC(LinearMachine, Classifier):
     @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """Each row's label."""
-        scores = self._scores(X)
-        return self.classes_[(scores[:, 0] > 0) * 1 if scores.shape[1] == 1 else scores.argmax(axis=1)]
+
+        def winners(scores: Floats) -> Any:
+            return (scores[:, 0] > 0) * 1 if scores.shape[1] == 1 else scores.argmax(axis=1)
+
+        numbers = self._by_pieces(X, winners)
+        return self.classes_[numbers]
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix, which pays if most weights are 0."""
@@ -233,13 +255,12 @@ def l1_min_c(
     check_value("l1_min_c", "loss", loss, one_of("squared_hinge", "log"))
     check_value("l1_min_c", "fit_intercept", fit_intercept, RULES["fit_intercept"])
     check_value("l1_min_c", "intercept_scaling", intercept_scaling, RULES["intercept_scaling"])
-    X = inputs.features(BaseEstimator(), X, reset=True)
+    X = inputs.numbers(BaseEstimator(), X, reset=True)
     classes, numbers = inputs.class_numbers(LinearSVC(), y, X.shape[0], None)
     labels = np.where(numbers[:, None] == np.arange(len(classes)), 1.0, -1.0)
     # At w = 0 the loss's gradient is a multiple of Xᵀy, and the penalty holds w there while that is under 1.
-    steepest = max(
-        np.abs(X.T @ labels).max(), fit_intercept * intercept_scaling * np.abs(labels.sum(0)).max()
-    )
+    sums = sum(rows_in_float64(X, piece).T @ labels[piece] for piece in _pieces(X, 0))
+    steepest = max(np.abs(sums).max(), fit_intercept * intercept_scaling * np.abs(labels.sum(0)).max())
     if steepest == 0:
         raise ValueError(
             "l1_min_c is ill-posed: on this data an L1 penalty leaves every weight at 0 for any C."

@@ -26,7 +26,7 @@ class CpuLinearOperator:
         constant: float,
         keeps_columns: bool = False,
     ) -> None:
-        self._features, self._is_dense, self._threads = X.shape[1], is_dense(X), threads
+        self._features, self._is_dense, self.threads = X.shape[1], is_dense(X), threads
         centre = np.zeros(X.shape[1]) if centre is None else centre
         X, self._columns = (X, slice(None)) if keeps_columns else products.narrowed(X)
         stored = products.compressed(products.shifted_rows(X, centre[self._columns]))
@@ -40,7 +40,7 @@ class CpuLinearOperator:
         if count <= (size := size or self._part_size):
             return [function(slice(0, count))]
         parts = [slice(first, first + size) for first in range(0, count, size)]
-        return parallel_map(function, parts, self._threads())
+        return parallel_map(function, parts, self.threads())
 
     def take(self, rows: Indices) -> Matrix:
         return self.local_rows.take(rows)
@@ -111,9 +111,14 @@ def _within(offsets: Indices, part: slice) -> tuple[slice, Indices]:
 class CpuSmoothedLoss:
     def __init__(self, operator: CpuLinearOperator, problem: Problem) -> None:
         from widemargin.solvers.linear.directions import Directions  # which loads LAPACK
+        from widemargin.solvers.linear.wide import WideDirections
 
         self.operator, self.data, self.problem = operator, operator.local_rows, problem
-        self.directions = Directions(self.data, problem.rows, problem.has_equality)
+        self.directions = (
+            WideDirections(operator, problem.rows, problem.has_equality, operator.threads())
+            if self.data.is_wide
+            else Directions(self.data, problem.rows, problem.has_equality)
+        )
         self.storage = self.active = smoothed.Active.empty(len(problem.rows))
         self.beta = np.zeros(len(problem.rows))  # of the variables that have been shrunk away
         self.free = self.storage.free[:0]

@@ -7,9 +7,9 @@ Coordinate descent solves for one row at a time (Keerthi et al., 2008). What it 
 Lagrangian of `smoothed.py`, with a projection onto each row's feasible set in the place of the clipping.
 """
 
+from collections.abc import Callable
 from functools import partial
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
@@ -17,6 +17,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 from widemargin.dual.conditions import Assessment
 from widemargin.dual.problem import Floats, Indices, Mask, Status
 from widemargin.dual.without_equality import with_l2_penalty
+from widemargin.kernels.layout import Matrix
+from widemargin.kernels.pieces import pieces
 from widemargin.runtime.compiling import compiled, internal
 from widemargin.runtime.interrupts import check_interrupts
 from widemargin.solvers import plan
@@ -24,7 +26,7 @@ from widemargin.solvers.linear.conjugate import MOST_ITERATIONS, REMAINDER
 from widemargin.solvers.linear.directions import solve_with_ridge
 from widemargin.solvers.linear.newton import FIRM, MOST_PHASES, MOST_STEPS
 from widemargin.solvers.linear.problem import LinearProblem
-from widemargin.solvers.linear.rows import CentredRows, add, dot
+from widemargin.solvers.linear.rows import CentredRows, add, after, dot
 from widemargin.solvers.linear.smoothed import step_length
 from widemargin.solvers.solution import Method
 
@@ -32,6 +34,7 @@ GROWTH = 3.0  # of the penalty, from phase to phase
 MOST_IDLE_PHASES = 5  # that leave the gap no smaller, though the rows meet their conditions
 MOST_SWEEPS = 300  # counted over all the rows and classes. If descent needs more, it is crawling
 SMALLEST_DESCENDED = 600  # weights. With fewer, a Newton step costs little more than a sweep
+MOST_CELLS = 1 << 22  # of dense rows that conjugate gradients hold in float64 at a time
 
 
 class CrammerSinger:
@@ -154,7 +157,7 @@ class CrammerSinger:
             return -gradient
         is_free, rows, (classes, width) = is_free[variables], self.rows[variables], gradient.shape
         if gradient.size > plan.LARGEST_FACTOR:
-            return _by_conjugate_gradients(self.linear.data.take(rows), is_free, penalty, gradient)
+            return _by_conjugate_gradients(self.linear, rows, is_free, penalty, gradient)
         hessian, factors = np.zeros((classes, width, classes, width)), penalty / is_free.sum(axis=1)
         for first, second in combinations(range(classes), 2):
             if len(both := np.flatnonzero(is_free[:, first] & is_free[:, second])):
@@ -174,13 +177,24 @@ def _among_free(change: Floats, is_free: Mask) -> Floats:
     return (change - means[:, None]) * is_free
 
 
-def _by_conjugate_gradients(rows: Any, is_free: Mask, penalty: float, gradient: Floats) -> Floats:
+def _by_conjugate_gradients(
+    linear: LinearProblem, rows: Indices, is_free: Mask, penalty: float, gradient: Floats
+) -> Floats:
+    parts = pieces(len(rows), linear.data.width if linear.is_dense else 1, MOST_CELLS)
+    first = linear.data.take(rows[parts[0]])
+
+    def summed(term: Callable[[Matrix, Mask], Floats]) -> Floats:
+        total = term(first, is_free[parts[0]])
+        for part in parts[1:]:
+            total += term(linear.data.take(rows[part]), is_free[part])
+        return penalty * total.T.ravel()
+
     def times_hessian(vector: Floats) -> Floats:
         check_interrupts()
-        change = rows @ vector.reshape(gradient.shape).T
-        return vector + penalty * (rows.T @ _among_free(change, is_free)).T.ravel()
+        columns = vector.reshape(gradient.shape).T
+        return vector + summed(lambda X, free: X.T @ _among_free(X @ columns, free))
 
-    shape, diagonal = (gradient.size,) * 2, 1 + penalty * ((rows * rows).T @ (is_free * 1.0)).T.ravel()
+    shape, diagonal = (gradient.size,) * 2, 1 + summed(lambda X, free: (X * X).T @ (free * 1.0))
     hessian, inverse = LinearOperator(shape, times_hessian), LinearOperator(shape, lambda v: v / diagonal)
     found, _ = cg(hessian, -gradient.ravel(), rtol=REMAINDER, maxiter=MOST_ITERATIONS, M=inverse)
     return found.reshape(gradient.shape)
@@ -231,10 +245,11 @@ def _sweep(
 ) -> float:
     """Returns the worst violation. A multiplier that is on its bound by more than `reach` is shrunk away."""
     worst = 0.0
-    for i in order:
+    for k in range(len(order)):
+        i, following = order[k], rows[after(order, k)]
         top, bottom = -np.inf, np.inf
         for m in range(len(new)):
-            new[m] = (m == labels[i]) - dot(data, rows[i], weights[m]) if is_live[i, m] else np.inf
+            new[m] = (m == labels[i]) - dot(data, rows[i], weights[m], following) if is_live[i, m] else np.inf
             top, bottom = max(top, new[m] if beta[i, m] < upper[i, m] else -np.inf), min(bottom, new[m])
         worst = max(worst, top - bottom)
         for m in range(len(new)):
@@ -244,6 +259,6 @@ def _sweep(
             _project(labels[i], upper[i], new)
             for m in range(len(new)):
                 if new[m] != beta[i, m]:
-                    add(data, rows[i], new[m] - beta[i, m], weights[m])
+                    add(data, rows[i], new[m] - beta[i, m], weights[m], following)
                     beta[i, m] = new[m]
     return worst

@@ -14,20 +14,21 @@ from widemargin.dual.problem import Floats, Indices
 from widemargin.kernels.layout import Matrix
 from widemargin.runtime.compiling import compiled, internal
 from widemargin.solvers.lapack import LOWER, PLAIN, potrf, potrs, syrk
+from widemargin.solvers.linear.bordered import DAMPING
 from widemargin.solvers.linear.conjugate import conjugate_gradients
 from widemargin.solvers.linear.rows import (
     CentredRows,
     add,
+    after,
     combination,
     dot,
     products,
     shifted_rows,
     squared_norms,
 )
-from widemargin.solvers.plan import LARGEST_FACTOR
+from widemargin.solvers.plan import LARGEST_FACTOR, MOST_CANCELLED
 
 BLOCK_ROWS = 128  # added to the Hessian at a time, which is enough for BLAS's full speed
-DAMPING = 1e-14  # of the diagonal: about its rounding error
 
 
 class Directions:
@@ -55,12 +56,19 @@ class Directions:
         """
         truly_free = len(free)
         self.free = free = np.union1d(self.free, free) if sticky else free.copy()
-        count, width = len(free), self.data.width
-        if not count:
+        if not len(free):
             return None
+        if self._solve(free, penalty, gradient):
+            return self.direction, len(free) == truly_free
+        self._iterate(free, penalty, gradient)
+        return self.direction, False
+
+    def _solve(self, free: Indices, penalty: float, gradient: Floats) -> bool:
+        """Find the exact direction, unless both systems are too large."""
+        count, width = len(free), self.data.width
         # Over the rows, terms of size σ‖x‖² cancel, and a scale for each feature is not absorbed.
         are_few = count < min(0.6 * (width - 40), LARGEST_FACTOR)
-        if are_few and (width > LARGEST_FACTOR or penalty * self._row_norm < 1e9):
+        if are_few and (width > LARGEST_FACTOR or penalty * self._row_norm < MOST_CANCELLED):
             self._over_rows(free, penalty, gradient)
         elif width <= LARGEST_FACTOR:
             if not len(self.factor):
@@ -69,9 +77,12 @@ class Directions:
                 self.products(free), penalty, gradient, self.factor, self.direction, self.has_bias
             )
         else:
-            conjugate_gradients(self.data, self.rows[free], penalty, gradient, self.direction, self.has_bias)
-            return self.direction, False
-        return self.direction, count == truly_free
+            return False
+        return True
+
+    def _iterate(self, free: Indices, penalty: float, gradient: Floats) -> None:
+        penalties = np.full(len(free), penalty)
+        conjugate_gradients(self.data, self.rows[free], penalties, gradient, self.direction, self.has_bias)
 
     def products(self, free: Indices) -> Floats:
         """AᵀA, in the upper triangle."""
@@ -177,7 +188,7 @@ def _add_to_gram(
                 gram[len(data.centre), len(data.centre)] += sign * weight * last * last
             else:
                 _clear(block[filled])
-                add(data, row, np.sqrt(weight), block[filled])
+                add(data, row, np.sqrt(weight), block[filled], row)
                 block[filled, size - 1] = 1.0
                 filled += 1
         if filled == len(block) or (filled and i == len(wanted) - 1):
@@ -230,11 +241,11 @@ def _update_kernel(
                 if places[j] >= 0:
                     kernel[i, j] = old_kernel[places[i], places[j]]
         else:
-            add(data, rows[new[i]], 1.0, scratch)
+            add(data, rows[new[i]], 1.0, scratch, rows[new[i]])
             for j in range(len(new)):
                 if j >= i or places[j] >= 0:
-                    kernel[min(i, j), max(i, j)] = dot(data, rows[new[j]], scratch)
-            add(data, rows[new[i]], -1.0, scratch)
+                    kernel[min(i, j), max(i, j)] = dot(data, rows[new[j]], scratch, rows[after(new, j)])
+            add(data, rows[new[i]], -1.0, scratch, rows[new[i]])
 
 
 @compiled

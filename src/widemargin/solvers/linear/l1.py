@@ -14,8 +14,10 @@ from widemargin.dual.problem import Floats, Indices, Status
 from widemargin.dual.without_equality import assess_l1_weights, l1_violations
 from widemargin.kernels.centring import scaled
 from widemargin.kernels.layout import Matrix, is_dense, to_dense
+from widemargin.kernels.pieces import pieces
 from widemargin.runtime.compiling import compiled
 from widemargin.solvers import plan
+from widemargin.solvers.linear import blas
 from widemargin.solvers.linear.problem import LinearProblem
 from widemargin.solvers.linear.rows import (
     CentredRows,
@@ -39,7 +41,7 @@ DAMPING = 1e-10  # of the Hessian's diagonal. One-hot features make it singular
 def solve_l1(
     linear: LinearProblem, start: Floats | None, transposed: Callable[[], Matrix]
 ) -> tuple[SquaredLoss, Status]:
-    """`transposed` gives the problem's rows as features × rows."""
+    """`transposed` gives the problem's rows as features × rows, unless they are here and dense."""
     problem, width = linear.problem, linear.data.width
     if start is None and FEW_ROWS_PER_FEATURE * width > len(problem.rows):
         start = np.zeros(width)
@@ -72,6 +74,8 @@ def _minimise(
         features, direction = _working_set(weights, violations), np.zeros(len(weights))
         if len(weights) <= WIDEST_HESSIAN and not caution:
             columns, root = None, _cholesky(loss.hessian()[np.ix_(features, features)])
+        elif linear.is_dense:
+            columns, root = None, _dense_root(linear, features, loss.curvatures() * _shares(loss, caution))
         else:
             columns = transposed()[features]
             root = _with_slack(columns, np.sqrt(loss.curvatures() * _shares(loss, caution)))
@@ -113,6 +117,22 @@ def _cholesky(hessian: Floats) -> Floats:
         if not failure or damping > 1e10:
             return factor.T
         damping *= 100
+
+
+def _dense_root(linear: LinearProblem, features: Indices, curvatures: Floats) -> Floats:
+    """These features' columns in the rows that have curvature, or the Hessian's factor if that is smaller."""
+    variables, count = np.flatnonzero(curvatures), len(features)
+
+    def columns(part: slice) -> Floats:
+        some = linear.data.local_rows.columns_of(linear.problem.rows[variables[part]], features)
+        return np.multiply(some, np.sqrt(curvatures[variables[part]]), out=some)
+
+    if len(variables) <= 2 * count:
+        return columns(slice(None))
+    hessian = np.zeros((count, count))
+    for part in pieces(len(variables), count, fewest=512):
+        blas.add_square(columns(part).T, 1.0, hessian, linear.settings.threads)
+    return _cholesky(hessian)
 
 
 def _with_slack(columns: Matrix, factors: Floats) -> Matrix:
@@ -158,7 +178,7 @@ class _Model:
         """Go to the minimum for the present signs. A weight that meets 0 stays there, and the rest go on."""
         root, old = self.root[support], self.weights[support]
         descent = self.combined[support] - root @ self.image - np.sign(old)
-        solve = partial(linalg.cho_solve, (_cholesky(to_dense(root @ root.T)), True), check_finite=False)
+        solve = partial(linalg.cho_solve, (_cholesky(to_dense(root @ root.T)).T, False), check_finite=False)
         new, step, fixed = old.copy(), solve(descent), np.empty((len(old), len(old)))
         for count in range(len(old)):
             crossings = np.where(new * step < 0, -new / step, np.inf)
@@ -189,14 +209,15 @@ def _descend(
         stride = 1 + np.int64(state >> np.uint64(33)) % count
         while np.gcd(stride, count) > 1:
             stride += 1
-        for k in range(count):
-            j = k * stride % count
+        following = np.int64(0)
+        for _visit in range(count):
+            j, following = following, (following + stride) % count
             old = weights[j]
-            pull = combined[j] - dot(root, j, image) + curvatures[j] * old
+            pull = combined[j] - dot(root, j, image, following) + curvatures[j] * old
             new = np.sign(pull) * max(abs(pull) - 1, 0.0) / curvatures[j]
             if new != old:
                 worst, weights[j] = max(worst, abs(new - old) * np.sqrt(curvatures[j])), new
-                add(root, j, new - old, image)
+                add(root, j, new - old, image, following)
         if worst <= goal:
             return True
     return False

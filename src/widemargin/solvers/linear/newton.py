@@ -58,11 +58,15 @@ class Newton:
 
     def solve(self, start: Iterate | None, weights: Floats | None = None) -> tuple[Iterate, Status]:
         """Solve from `start` if it is roughly right, or from a guess at w alone, or from scratch."""
+        with self.linear.room_for_factors():
+            return self._solve(start, weights)
+
+    def _solve(self, start: Iterate | None, weights: Floats | None) -> tuple[Iterate, Status]:
         try:
             if weights is not None:
                 self.weights[:-1], self.penalty = weights, self.linear.cost / WARM_SMOOTHING
                 self._activate(self.linear.movable)
-            elif start is None or start.gap > WARM_GAP:
+            elif start is None or (start.gap > WARM_GAP and not self.linear.starts_by_descent):
                 self._start_on_samples()
             else:
                 self.weights[:] = np.append(start.weights, start.assessment.bias)

@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from typing import NamedTuple
+from threading import Semaphore
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,9 +14,12 @@ from widemargin.dual.conditions import Assessment, assess_batch
 from widemargin.dual.feasibility import restore_sum
 from widemargin.dual.problem import Batch, Floats, Indices, Problem, Status
 from widemargin.dual.without_equality import assess_weights
+from widemargin.solvers import plan
 from widemargin.solvers.backend import LinearOperator
 from widemargin.solvers.linear.products import stationarity_limit
 from widemargin.solvers.settings import Settings
+
+_FACTORISING = WeakKeyDictionary[LinearOperator, Semaphore]()
 
 
 class Iterate(NamedTuple):
@@ -69,6 +75,28 @@ class LinearProblem:
         bounds = np.maximum(self.problem.upper[self._some], -self.problem.lower[self._some])
         return float(bounds.mean()) / self.problem.scale
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether the rows are here, and dense."""
+        return self.data.local_rows is not None and not len(self.data.local_rows.starts)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the rows are here, dense and long."""
+        return self.data.local_rows is not None and self.data.local_rows.is_wide
+
+    @property
+    def starts_by_descent(self) -> bool:
+        """Whether coordinate descent gives Newton's method its start, however far it is from the optimum."""
+        return self.is_wide and not plan.is_tall(len(self.movable), self.data.width)
+
+    def room_for_factors(self) -> AbstractContextManager[Any]:
+        """Of the problems that run side by side, only as many factorise at once as fit in memory."""
+        if not self.is_wide:
+            return nullcontext()
+        at_once = plan.wide_factors_at_once(*self.data.local_rows.shape)
+        return _FACTORISING.setdefault(self.data, Semaphore(at_once))
+
     def stop_reason(self) -> Status | None:
         return self.settings.stop_reason(self.steps)
 
@@ -110,3 +138,13 @@ class LinearProblem:
             point.assessment.is_within(tol)
             and apart @ apart <= stationarity_limit(point.assessment.dual, tol) / 2
         )
+
+    def slacks_swell(self, point: Iterate) -> bool:
+        """At a large C, slacks within the tolerance can still keep the primal well above the dual."""
+        problem, found = self.problem, point.assessment
+        if not problem.has_equality:
+            return point.gap > self.settings.tol
+        errors = point.gradient - found.bias
+        costs = np.where(errors > 0, problem.upper, -problem.lower)
+        losses = np.where(costs < np.inf, costs, 0.0) @ np.maximum(np.abs(errors) - problem.epsilon, 0.0)
+        return bool(found.squared_norm / 2 + losses > (1 + self.settings.tol) * found.dual)

@@ -7,10 +7,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from widemargin.dual.problem import Floats, Indices
-from widemargin.kernels.centring import centred
+from widemargin.kernels.centring import centred, scaled
 from widemargin.kernels.layout import frozen
+from widemargin.kernels.pieces import pieces
 from widemargin.runtime.compiling import compiled, inlined
 from widemargin.runtime.vectors import SHORT, load_short, multiply_add, prefetch, store_short, sum_of_lanes
+from widemargin.solvers import plan
 
 SPARSE_BELOW = 0.15  # the share of unusual entries under which dense data is worth compressing
 NARROW = 64  # but no row this short is
@@ -22,11 +24,21 @@ class CentredRows(NamedTuple):
     Since Σβ = 0, shifting every row alike changes neither w nor the problem, only the rounding.
     """
 
-    values: Floats
+    values: NDArray[Any]  # dense ones may have another type, but all arithmetic is in float64
     columns: NDArray[np.uint32]
     starts: Indices  # empty for dense data
     centre: Floats  # sparse values have it subtracted already
     constant: float = 0.0  # unless 0, the value of one more feature, which isn't stored
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        count = len(self.starts) - 1 if len(self.starts) else len(self.values) // len(self.centre)
+        return count, self.width
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the rows are dense, and long enough for `wide.py`."""
+        return not len(self.starts) and self.width > plan.WIDE_FEATURES
 
     @property
     def width(self) -> int:
@@ -41,8 +53,11 @@ class CentredRows(NamedTuple):
 
     @property
     def part_size(self) -> int:
-        """The rows that are worth handing to another thread: 2 ms of work, and far more than one vector's."""
-        return int(max(2e6, 200 * self.width) / self.row_cost) + 1
+        """The rows that are worth handing to another thread: 2 ms of work, and far more than one vector's.
+
+        Wide rows are fewer, and each pass over them leaves less to Python, so a quarter of that will do.
+        """
+        return int(max(5e5 if self.is_wide else 2e6, 200 * self.width) / self.row_cost) + 1
 
     def take(self, rows: Indices) -> Any:
         if not len(self.starts):
@@ -52,6 +67,16 @@ class CentredRows(NamedTuple):
         places = np.arange(counts.sum()) + np.repeat(self.starts[rows + 1] - ends, counts)
         parts = self.values[places], self.columns[places], np.append(0, ends)
         return with_constant(sparse.csr_array(parts, shape=(len(rows), len(self.centre))), self.constant)
+
+    def columns_of(self, rows: Indices, features: Indices) -> Floats:
+        """Some dense rows' entries in some features, as features × rows."""
+        table, stored = self.values.reshape(-1, len(self.centre)), features[features < len(self.centre)]
+        out = np.empty((len(features), len(rows)))
+        out[len(stored) :] = self.constant
+        for piece in pieces(len(rows), len(self.centre)):
+            entries = table[rows[piece]].take(stored, axis=1)
+            np.subtract(entries.T, self.centre[stored, None], out=out[: len(stored), piece])
+        return out
 
 
 def with_constant(X: Any, constant: float) -> Any:
@@ -76,10 +101,43 @@ def narrowed(X: Any) -> tuple[Any, Indices | slice]:
     return sparse.csr_array((X.data, places[:-1], X.indptr), shape=(X.shape[0], len(columns))), columns
 
 
+def stored_type(X: Any) -> np.dtype[Any]:
+    """The type in which to read a dense array. It holds the values exactly, and each is compiled anew."""
+    if X.dtype.kind == "f" and X.itemsize > 4:
+        return np.dtype(np.float64)
+    if X.dtype.kind == "f" or X.itemsize <= 2 or max(-int(X.min()), int(X.max())) <= 2**24:
+        return np.dtype(np.float32)
+    return X.dtype.newbyteorder("=")
+
+
+def rescaled(X: Any, factors: Floats) -> Any:
+    """Each column times a power of 2, which leaves exact whatever float32 holds exactly."""
+    if sparse.issparse(X) or stored_type(X) != np.float32:
+        return scaled(X, factors)
+    copy = _copy(X, np.float32)
+    copy[:, factors != 1] *= factors[factors != 1]
+    return copy
+
+
+def _copy(X: Any, dtype: Any) -> Any:
+    """In pieces, which stay in the processor's cache if X lies by columns."""
+    copy = np.empty(X.shape, dtype)
+    for piece in pieces(*X.shape):
+        copy[piece] = X[piece]
+    return copy
+
+
 def shifted_rows(X: Any, centre: Floats) -> CentredRows:
-    """Wrap a dense array or a canonical CSR array. Only a sparse one with offsets is copied."""
+    """Wrap a dense array, which is copied unless it lies by rows in its `stored_type`, or a canonical CSR
+    array, which is copied if it has offsets.
+    """
     if not sparse.issparse(X):
-        return _frozen(X.reshape(-1), np.empty(0, np.uint32), np.empty(0, np.int64), centre)
+        values = (
+            X
+            if X.dtype == (dtype := stored_type(X)) and X.flags.c_contiguous and X.flags.aligned
+            else _copy(X, dtype)
+        )
+        return _frozen(np.asarray(values).reshape(-1), np.empty(0, np.uint32), np.empty(0, np.int64), centre)
     X = centred(X, centre)
     columns = X.indices.view(np.uint32) if X.indices.dtype == np.int32 else X.indices.astype(np.uint32)
     return _frozen(X.data, columns, X.indptr.astype(np.int64), centre)
@@ -132,13 +190,20 @@ def _compress(dense: CentredRows, values: Floats, columns: NDArray[np.uint32], s
 
 
 @inlined
-def dot(data: CentredRows, row: int, vector: Floats) -> float:
+def after(items: Indices, i: int) -> int:
+    return items[i + (i + 1 < len(items))]
+
+
+@inlined
+def dot(data: CentredRows, row: int, vector: Floats, following: int) -> float:
+    """Meanwhile it asks memory for the first half of the dense row that is `following`."""
     values, columns, starts, centre, constant = data
     last = constant * vector[len(centre)] if constant else 0.0
     if not len(starts):
         width, whole = len(centre), len(centre) & -SHORT
         total = load_short(centre, 0, 0)
         for j in range(0, whole, SHORT):
+            prefetch(values, following * width + (j >> 1))
             entries = load_short(values, row * width + j, SHORT) - load_short(centre, j, SHORT)
             total = multiply_add(entries, load_short(vector, j, SHORT), total)
         if whole < width:
@@ -158,7 +223,8 @@ def dot(data: CentredRows, row: int, vector: Floats) -> float:
 
 
 @inlined
-def add(data: CentredRows, row: int, factor: float, vector: Floats) -> None:
+def add(data: CentredRows, row: int, factor: float, vector: Floats, following: int) -> None:
+    """And this asks for the second half, so that memory is never idle in a visit that does both."""
     values, columns, starts, centre, constant = data
     if constant:
         vector[len(centre)] += factor * constant
@@ -168,6 +234,7 @@ def add(data: CentredRows, row: int, factor: float, vector: Floats) -> None:
         return
     width, whole = len(centre), len(centre) & -SHORT
     for j in range(0, whole, SHORT):
+        prefetch(values, following * width + ((width + j) >> 1))
         entries = load_short(values, row * width + j, SHORT) - load_short(centre, j, SHORT)
         store_short(vector, j, SHORT, multiply_add(entries, factor, load_short(vector, j, SHORT)))
     if whole < width:
@@ -203,25 +270,37 @@ def squared_norms(data: CentredRows, rows: Indices, out: Floats) -> None:
 
 
 @compiled
-def add_squares(data: CentredRows, rows: Indices, out: Floats) -> None:
-    """Add the squares of these rows' entries to `out`, column by column."""
+def add_squares(data: CentredRows, rows: Indices, factors: Floats, out: Floats) -> None:
+    """Add the squares of these rows' entries, times their factors, to `out`, column by column."""
     width = len(data.centre)
-    if data.constant:
-        out[width] += len(rows) * data.constant**2
     for i in range(len(rows)):
+        if data.constant:
+            out[width] += factors[i] * data.constant**2
         if len(data.starts):
             for k in range(data.starts[rows[i]], data.starts[rows[i] + 1]):
-                out[data.columns[k]] += data.values[k] ** 2
+                out[data.columns[k]] += factors[i] * data.values[k] ** 2
         else:
             entries = data.values[rows[i] * width :]
             for j in range(width):
-                out[j] += (entries[j] - data.centre[j]) ** 2
+                out[j] += factors[i] * (entries[j] - data.centre[j]) ** 2
+
+
+@compiled
+def unpack(data: CentredRows, rows: Indices, factors: Floats, out: Floats) -> None:
+    """Dense rows times their factors. Any column beyond the features is the constant's, or else a 1."""
+    width = len(data.centre)
+    for i in range(len(rows)):
+        entries, row, factor = data.values[rows[i] * width :], out[i], factors[i]
+        for j in range(width):
+            row[j] = factor * (entries[j] - data.centre[j])
+        for j in range(width, len(row)):
+            row[j] = factor * (data.constant if data.constant else 1.0)
 
 
 @compiled
 def products(data: CentredRows, rows: Indices, vector: Floats, bias: float, out: Floats) -> None:
     for i in range(len(rows)):
-        out[i] = dot(data, rows[i], vector) + bias
+        out[i] = dot(data, rows[i], vector, after(rows, i)) + bias
 
 
 @compiled
@@ -250,7 +329,7 @@ def _combine(
             pending[j] = 0.0
         for i in range(offsets[k], offsets[k + 1]):
             if factors[i] != 0:
-                add(data, rows[i], factors[i], pending)
+                add(data, rows[i], factors[i], pending, after(rows, i))
                 waiting += 1
             if waiting == block or i == offsets[k + 1] - 1:
                 waiting = 0

@@ -115,7 +115,7 @@ def move(
         free += now_free
         if new != old:
             flips += not (now_free & is_free(old, lower[i], upper[i]) & ((old > 0) == (new > 0)))
-            add(data, rows[i], old - new, gradient)
+            add(data, rows[i], old - new, gradient, rows[i])
             total += old - new
             beta[i] = new
     gradient[-1] += total
@@ -220,7 +220,7 @@ def raise_penalty(
     for i in range(len(beta)):
         if is_free(beta[i], lower[i], upper[i]):
             excess = beta[i] - (rise[i] if beta[i] > 0 else fall[i])
-            add(data, rows[i], excess, gradient_change)
+            add(data, rows[i], excess, gradient_change, rows[i])
             excesses += excess
     gradient_change[-1] = excesses
     return 1.45 * (total / len(beta)) ** 4

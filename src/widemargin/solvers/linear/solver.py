@@ -13,6 +13,8 @@ from widemargin.solvers.linear.problem import Iterate, LinearProblem
 from widemargin.solvers.settings import Settings
 from widemargin.solvers.solution import Method, Solution
 
+_TIGHTENINGS = 2  # of the tolerance, a hundredfold each
+
 
 def solve_linear(
     data: LinearOperator,
@@ -43,9 +45,28 @@ def solve_from(linear: LinearProblem, start: Floats) -> tuple[Iterate, Status, i
     sweeps = plan.descent_sweeps(
         len(linear.movable), data.width, data.row_cost, linear.cost * linear.row_norm
     )
+    if linear.starts_by_descent:
+        sweeps = np.inf  # the descent sets its own budget
     if sweeps and data.local_rows is not None:
         methods = Method.COORDINATE_DESCENT
         best, status = CoordinateDescent(linear, best).solve(sweeps * len(linear.movable))
         if status is not None:
             return best, status, methods
-    return *Newton(linear).solve(best), methods | Method.NEWTON
+    point, status = (newton := Newton(linear)).solve(best)
+    if linear.is_wide:  # to end as close as coordinate descent would have
+        point, status = _closed_gap(newton, point, status)
+    return point, status, methods | Method.NEWTON
+
+
+def _closed_gap(newton: Newton, point: Iterate, status: Status) -> tuple[Iterate, Status]:
+    """Go on past the tolerance while slacks keep the primal above the dual."""
+    linear = newton.linear
+    for _ in range(_TIGHTENINGS):
+        if status != Status.OPTIMAL or not linear.slacks_swell(point):
+            break
+        linear.tolerance /= 100
+        closer, reason = newton.solve(point)
+        if reason != Status.OPTIMAL:
+            break
+        point = closer
+    return point, status

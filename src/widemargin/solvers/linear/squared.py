@@ -4,11 +4,12 @@ The loss is smooth, and quadratic while the same rows have slack. So a few steps
 """
 
 import math
+from functools import cached_property
+from operator import itemgetter
 
 import numpy as np
 
 from widemargin.dual.problem import Floats, Indices, Problem, Status
-from widemargin.kernels.layout import Matrix
 from widemargin.runtime.compiling import compiled, inlined
 from widemargin.solvers import plan
 from widemargin.solvers.linear.directions import solve_least_squares, solve_with_ridge
@@ -16,7 +17,9 @@ from widemargin.solvers.linear.problem import LinearProblem
 from widemargin.solvers.linear.products import stationarity_limit
 from widemargin.solvers.linear.rows import with_rows_scaled
 from widemargin.solvers.linear.smoothed import step_length
+from widemargin.solvers.linear.wide import WideDirections
 
+MOST_SETBACKS = 3  # whole steps in a row that change no fewer rows than the best did
 MOST_CALM_STEPS = 3  # with the same rows. The first is exact, and the others remove its rounding
 SAMPLE_SHARE, ROWS_PER_FEATURE = 8, 3  # a sample of an eighth gives a start, if it is still this tall
 FEWEST_SAMPLED = 500  # rows, under which a step costs only its overhead
@@ -43,6 +46,16 @@ class SquaredLoss:
         self.value, self.flips = _move(self.problem, self.errors, change, length, self.beta)
         self.combined = self.linear.combine(self.problem.rows, self.beta)
 
+    @property
+    def primal(self) -> float:
+        """With the L2 penalty."""
+        return float(self.weights @ self.weights / 2 + self.value)
+
+    def assume(self, beta: Floats) -> None:
+        """Until the next move, take the rows with slack to be those that have it in `beta`."""
+        self.beta[:] = (beta != 0) * self.curvatures() * (self.errors - np.sign(beta) * self.problem.epsilon)
+        self.combined = self.linear.combine(self.problem.rows, self.beta)
+
     def along(self, change: Floats, length: float) -> tuple[float, float, float]:
         """After such a move: the slope's rise, the curvature, and a bound on the loss above its tangent."""
         return _along(self.problem, self.errors, change, length, self.beta)
@@ -62,30 +75,39 @@ class SquaredLoss:
         self._in_hessian = has_slack
         return self._hessian
 
-    def hessian_root(self) -> Matrix:
-        """A matrix A whose AᵀA is the Hessian, for when that is too large."""
-        variables = np.flatnonzero(self.beta)
-        rows = self.linear.data.take(self.problem.rows[variables])
-        return with_rows_scaled(rows, np.sqrt(self.curvatures(variables)))
+    def newton_direction(self, gradient: Floats) -> tuple[Floats, bool]:
+        """With ½‖w‖² added to the loss; and whether it is exact."""
+        data, variables = self.linear.data, np.flatnonzero(self.beta)
+        if self.linear.is_wide:
+            found = self._directions.find(variables, 1.0, np.append(gradient, 0.0), sticky=False)
+            return (-gradient, True) if found is None else (found[0][:-1], found[1])
+        if data.width <= plan.LARGEST_FACTOR:
+            return solve_with_ridge(self.hessian(), 1.0, -gradient), True
+        root = with_rows_scaled(data.take(self.problem.rows[variables]), np.sqrt(self.curvatures(variables)))
+        return solve_least_squares(root, 1.0, -gradient)
+
+    @cached_property
+    def _directions(self) -> WideDirections:
+        threads = self.linear.settings.threads
+        return WideDirections(self.linear.data, self.problem.rows, False, threads, self.curvatures())
 
 
 def solve_squared(
-    linear: LinearProblem, start: Floats | None, least_gain: float = 0.0
+    linear: LinearProblem, start: Floats | None, least_gain: float = 0.0, guess: Floats | None = None
 ) -> tuple[SquaredLoss, Status]:
-    """Minimise ½‖w‖² + the loss, or until a step gains under `least_gain` of that."""
+    """Minimise ½‖w‖² + the loss, or until a step gains under `least_gain` of that. `guess` is a rough β."""
     loss, calm = SquaredLoss(linear, _start_from_sample(linear) if start is None else start), 0
+    if guess is not None:
+        _exchange(loss, guess)
     while calm < MOST_CALM_STEPS:
         weights, gradient = loss.weights, loss.weights - loss.combined
-        primal = weights @ weights / 2 + loss.value
+        primal = loss.primal
         if gradient @ gradient <= stationarity_limit(primal, linear.settings.tol):
             return loss, Status.OPTIMAL
         if reason := linear.stop_reason():
             return loss, reason
         linear.steps += 0 if least_gain else plan.STEPS_PER_ITERATION
-        if len(weights) <= plan.LARGEST_FACTOR:
-            direction, is_exact = solve_with_ridge(loss.hessian(), 1.0, -gradient), True
-        else:
-            direction, is_exact = solve_least_squares(loss.hessian_root(), 1.0, -gradient)
+        direction, is_exact = loss.newton_direction(gradient)
         change = linear.scores(direction)
         length = step_length(lambda at: loss.along(change, at)[:2], direction, weights, gradient)  # noqa: B023
         gain = -length * (gradient @ direction) / 2
@@ -95,6 +117,27 @@ def solve_squared(
         if gain < least_gain * primal:
             break
     return loss, Status.STALLED
+
+
+def _exchange(loss: SquaredLoss, guess: Floats) -> None:
+    """Take whole steps from the rows that have slack in `guess`: block pivoting (Júdice and Pires, 1994).
+
+    Coordinate descent finds those rows long before it finds w. At a large C, a line search would stop at the
+    first few that gain slack, whereas whole steps soon settle, though the objective may rise on the way.
+    """
+    linear, fewest, setbacks = loss.linear, math.inf, 0
+    best = loss.primal, loss.weights.copy()
+    loss.assume(guess)
+    while fewest and setbacks < MOST_SETBACKS and not linear.stop_reason():
+        linear.steps += plan.STEPS_PER_ITERATION
+        direction, is_exact = loss.newton_direction(loss.weights - loss.combined)
+        loss.move(direction, linear.scores(direction), 1.0)
+        fewest, setbacks = (loss.flips, 0) if loss.flips < fewest else (fewest, setbacks + 1)
+        best = min(best, (loss.primal, loss.weights.copy()), key=itemgetter(0))
+        if not is_exact:
+            break
+    back = best[1] - loss.weights
+    loss.move(back, linear.scores(back), 1.0)
 
 
 def _start_from_sample(linear: LinearProblem) -> Floats:

@@ -46,7 +46,10 @@ def solve_weights(
 
 def _squared(linear: LinearProblem, start: Floats | None) -> Weights:
     count, data, methods = len(linear.problem.rows), linear.data, 0
-    if sweeps := plan.ridge_sweeps(count, data.width, data.row_cost) if data.local_rows is not None else 0:
+    sweeps, guess = plan.ridge_sweeps(count, data.width, data.row_cost), None
+    if linear.is_wide:
+        sweeps = np.inf if linear.starts_by_descent else 0  # the descent sets its own budget
+    if sweeps and data.local_rows is not None:
         methods, near = Method.COORDINATE_DESCENT, None
         if start is not None:
             near = linear.judge(SquaredLoss(linear, start).beta)
@@ -54,8 +57,9 @@ def _squared(linear: LinearProblem, start: Floats | None) -> Weights:
         point, reason = descent.solve(sweeps * count)
         if reason is not None and not (reason == Status.OPTIMAL and point.gap > linear.settings.tol):
             return Weights(point.weights, point.beta, reason, methods)
-        start = point.weights
-    loss, status = solve_squared(linear, start)
+        start, guess = point.weights, point.beta if linear.is_wide else None
+    with linear.room_for_factors():
+        loss, status = solve_squared(linear, start, guess=guess)
     return Weights(loss.weights, loss.beta, status, methods | Method.NEWTON)
 
 
