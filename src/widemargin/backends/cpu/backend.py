@@ -13,10 +13,11 @@ from widemargin.kernels.digests import row_digests
 from widemargin.kernels.gram import Gram
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.layout import is_dense, row_count
-from widemargin.kernels.pieces import in_float64, kept_as, rows_in_float64
+from widemargin.kernels.pieces import kept_as, rows_in_float64
 from widemargin.kernels.sweep import Array
 from widemargin.kernels.tiles import Tiles, take
 from widemargin.solvers.backend import Resources, Result
+from widemargin.solvers.linear.rows import rescaled
 from widemargin.solvers.settings import Settings
 
 
@@ -41,7 +42,7 @@ class CpuBackend:
         return CpuBackend(X, self.is_precomputed, self.has_items)
 
     def rescaled(self, factors: Floats) -> "CpuBackend":
-        return CpuBackend(centring.scaled(self.X, factors))
+        return CpuBackend(rescaled(self.X, factors))
 
     def first_duplicates(self, rows: Indices, tags: Array) -> Indices:
         return summaries.first_duplicates(self.X, rows, tags)
@@ -63,7 +64,7 @@ class CpuBackend:
     def linear_operator(
         self, centre: Floats | None, threads: Callable[[], int], constant: float = 0.0
     ) -> CpuLinearOperator:
-        return CpuLinearOperator(in_float64(self.X), centre, threads, constant)
+        return CpuLinearOperator(self.X, centre, threads, constant)
 
     def kernel_operator(self, kernel: Kernel, centre: Floats | None, settings: Settings) -> Gram:
         return Gram(kernel, self.X, settings.cache_bytes, lambda: settings.threads, centre)
