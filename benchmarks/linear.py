@@ -36,6 +36,7 @@ class Problem:
     y: np.ndarray
     C: float
     regression: bool = False
+    squared: bool = False  # `LinearSVC`'s default problem, with its penalised bias
 
     def targets(self) -> np.ndarray:
         """A column for each machine: each class against the rest, or the second of two."""
@@ -48,6 +49,8 @@ class Problem:
         (w, b), targets = weights, self.targets()
         scores = self.X @ w + b
         losses = np.abs(targets - scores) - EPSILON if self.regression else 1 - targets * scores
+        if self.squared:
+            return float(((w * w).sum() + (b * b).sum()) / 2 + self.C * (np.maximum(losses, 0) ** 2).sum())
         return float((w * w).sum() / 2 + self.C * np.maximum(losses, 0).sum())
 
     def dual(self, model: Any) -> float:
@@ -118,6 +121,7 @@ def _scikit_learn(problem: Problem, optimum: float, cap: float) -> Record:
 
     warnings.simplefilter("ignore")
     kind = partial(LinearSVR, epsilon=EPSILON) if problem.regression else partial(LinearSVC, loss="hinge")
+    kind = partial(LinearSVC, tol=1e-12) if problem.squared else kind
 
     def attempt(passes: int, patience: float = 0.0) -> tuple[float, float, bool]:
         peer = kind(C=problem.C, max_iter=passes, random_state=0)
@@ -151,13 +155,13 @@ def multicore_weights(problem: Problem, model: Any) -> Weights:
     return w[:-1], w[-1]
 
 
-def _multicore(problem: Problem, optimum: float, cap: float) -> Record:
+def _multicore(problem: Problem, optimum: float, cap: float, method: int) -> Record:
     """Its limit on passes is fixed, so its tolerance is tightened until it arrives or that limit ends it."""
     from liblinear import liblinear, liblinearutil
 
     liblinear.jit_enabled = False  # or each child would compile its converter
     rows = liblinear.problem(problem.y, sparse.csr_matrix(problem.X), bias=1)  # not timed
-    solver = f"-s 13 -p {EPSILON}" if problem.regression else f"-s 3 -m {joblib.cpu_count()}"
+    solver = f"-s 13 -p {EPSILON}" if problem.regression else f"-s {method} -m {joblib.cpu_count()}"
 
     def train(tol: float) -> Any:
         settings = liblinear.parameter(f"{solver} -B 1 -c {problem.C} -e {tol}")
@@ -169,24 +173,27 @@ def _multicore(problem: Problem, optimum: float, cap: float) -> Record:
 
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     said: list[bytes] = []
-    tol = 1.0 if problem.regression else 4.0
+    is_primal = method == 2  # whose tolerance is on the gradient, as a share of the first
+    tol, least = (1e-2, 1e-12) if is_primal else (1.0 if problem.regression else 4.0, 1e-3)
     while True:
         seconds, model = clock(partial(train, tol))
         excess = problem.primal(multicore_weights(problem, model)) / optimum - 1
-        if excess <= CLOSE or tol < 1e-3 or any(b"reaching max" in line for line in said):
+        if excess <= CLOSE or tol < least or any(b"reaching max" in line for line in said):
             break
-        tol /= 1.4 if excess < 10 * CLOSE else 2
+        tol /= (1.4 if excess < 10 * CLOSE else 2) ** (3 if is_primal else 1)
     if seconds < 0.2:
         seconds = min(seconds, clock(partial(train, tol), 0.3)[0])
     return {"seconds": seconds, "excess": excess}
 
 
-def _peers(bench: Bench, problem: Problem, optimum: float) -> Cases:
-    cap = LONGEST if bench.to_the_end else min(bench.cap, LONGEST)
-    started = time.perf_counter()
-    multicore = in_child(partial(_multicore, problem, optimum, cap))
-    if multicore.get("failed") == "the process died" and time.perf_counter() - started >= cap:
-        multicore = {"stopped_at": cap}
+def peer_runs(bench: Bench, problem: Problem, optimum: float, cap: float = LONGEST) -> Cases:
+    cap, tries = LONGEST if bench.to_the_end else min(bench.cap, cap), []
+    for method in (2, 1) if problem.squared else (3,):
+        started = time.perf_counter()
+        run = in_child(partial(_multicore, problem, optimum, cap, method))
+        is_stopped = run.get("failed") == "the process died" and time.perf_counter() - started >= cap
+        tries.append({"stopped_at": cap} if is_stopped else run)
+    multicore = min(tries, key=lambda run: (run.get("excess", 1) > CLOSE, run.get("seconds", cap)))
     return dict(zip(PEERS, [in_child(partial(_scikit_learn, problem, optimum, cap)), multicore], strict=True))
 
 
@@ -206,11 +213,11 @@ def measure(bench: Bench) -> None:
             problem = Problem(loaded.X, y, C, name in data.REGRESSION)
             record = in_child(partial(_ours, problem))
             if "runs" in record and not bench.ours_only:
-                record["runs"] |= _peers(bench, problem, record["optimum"])
+                record["runs"] |= peer_runs(bench, problem, record["optimum"])
             bench.record(case, record)
 
 
-def _speedup(runs: Cases, ours: str, must_arrive: bool) -> figures.Speedup | None:
+def speedup(runs: Cases, ours: str, must_arrive: bool) -> figures.Speedup | None:
     """A peer that gave up counts with the time it took, or with `must_arrive` only as a lower bound."""
     peers = [runs[peer] for peer in PEERS if {"seconds", "stopped_at"} & set(runs.get(peer, ()))]
     if ours not in runs or not peers:
@@ -223,7 +230,7 @@ def _speedup(runs: Cases, ours: str, must_arrive: bool) -> figures.Speedup | Non
     return figures.Speedup(seconds / runs[ours]["seconds"], "seconds" not in run)
 
 
-def _cell(run: Record | None) -> str:
+def cell(run: Record | None) -> str:
     short = f" ({run['excess']:.0e})" if run and run.get("excess", 0) > CLOSE else ""
     return figures.time_of(run, 1e-3) + short
 
@@ -237,11 +244,11 @@ def render(cases: Cases, results: Results) -> str:
         "Stopping as close as they must, against the first peer to arrive.": (ROUGH, True),
     }
     summaries = [
-        f"- {text} {figures.summary({name: _speedup(case, *view) for name, case in runs.items()})}"
+        f"- {text} {figures.summary({name: speedup(case, *view) for name, case in runs.items()})}"
         for text, view in views.items()
     ]
     rows = [
-        [name, *(_cell(case.get(key)) for key in (OURS, ROUGH, *PEERS)), _speedup(case, OURS, False)]
+        [name, *(cell(case.get(key)) for key in (OURS, ROUGH, *PEERS)), speedup(case, OURS, False)]
         for name, case in runs.items()
     ]
     note = (
