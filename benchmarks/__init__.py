@@ -22,6 +22,7 @@ SUITES = [
     "linear",
     "linear_scale",
     "linear_classes",
+    "linear_wide",
     "predict",
     "tiny",
     "cores",
