@@ -32,7 +32,8 @@ class ClassBlocks(NamedTuple):
             np.split(rows[classes.argsort(kind="stable")], sizes.cumsum()[:-1]),
             sizes * padded(sizes),
         )
-        blocks = cls(*np.zeros((3, rows.max() + 1), np.int64), aligned_empty(areas.sum(), tiles.dtype))
+        by_row = np.zeros((3, rows.max() + 1), np.int64)
+        blocks = cls(by_row[0], by_row[1], by_row[2], aligned_empty(areas.sum(), tiles.dtype))
         blocks.classes[rows], corners = classes, areas.cumsum() - areas
 
         def fill(number: int) -> None:

@@ -143,12 +143,12 @@ def _pack(left: PackedRows, parts: int, scratch: Scratch) -> None:
             panel[np.uint64(at + column * step)] = item(left.dense, row * width + column)
         tile[CHUNK, lane] = item(left.norms, row)
         for entry in range(item(left.starts, row), item(left.starts, row + 1) if len(slots) else 0):
-            column = np.uint64(item(left.columns, entry))
-            if slots[column] == 0:
+            own = np.uint64(item(left.columns, entry))
+            if slots[own] == 0:
                 used += long_lanes(panel)
-                slots[column] = used
+                slots[own] = used
                 store(sparse_panel, used, long_filled(panel, 0))
-            sparse_panel[np.uint64(slots[column] + lane)] = item(left.values, entry)
+            sparse_panel[np.uint64(slots[own] + lane)] = item(left.values, entry)
 
 
 @internal

@@ -6,8 +6,6 @@ From β = 0, the variables that a working set leaves out would undo much of its 
 import math
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from widemargin.dual.problem import Batch, Status
 from widemargin.solvers import plan
 from widemargin.solvers.solution import UNFINISHED, Listener, Solution
@@ -28,11 +26,7 @@ def approach(solver: "Solver", batch: Batch, solution: Solution, listener: Liste
         lower, upper, beta = batch.lower * share, batch.upper * share, solution.beta
         rough.go_on(batch._replace(lower=lower, upper=upper), solution, silent)
         is_solved, solution.status[:] = (solution.status == Status.OPTIMAL).all(), UNFINISHED
-        support, bounded = (
-            np.count_nonzero(beta),
-            np.count_nonzero((beta != 0) & ((beta == lower) | (beta == upper))),
-        )
-        if not is_solved or not plan.scales_with_cost(support - bounded, support):
+        if not is_solved or not plan.scales_with_cost(beta, lower, upper):
             return
         beta *= plan.COST_STEP
         solution.gradient[:] = batch.target - plan.COST_STEP * (batch.target - solution.gradient)

@@ -135,11 +135,13 @@ class DecompositionSolver:
 
     def _starts_with_pivoting(self) -> bool:
         """The optimum for a smaller C says which variables will be free, until SMO has moved them."""
-        problem, support = self.problem, np.count_nonzero(self.beta)
-        if not (self.strategy.can_pivot and support):
+        problem = self.problem
+        if not (self.strategy.can_pivot and self.beta.any()):
             return False
         free, diagonal = len(problem.free_variables(self.beta)), self.gram.diagonal[problem.rows]
-        pays = plan.can_pivot(free, self.settings) and plan.scales_with_cost(free, support)
+        pays = plan.can_pivot(free, self.settings) and plan.scales_with_cost(
+            self.beta, problem.lower, problem.upper
+        )
         return (
             pays
             and plan.relative_cost(problem.upper - problem.lower, diagonal, problem.target) >= plan.LARGE_COST

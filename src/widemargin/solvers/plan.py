@@ -201,8 +201,9 @@ def relative_cost(ranges: Floats, diagonal: Floats, target: Floats) -> float:
     return float(np.median(ranges * np.abs(diagonal))) / max(float(np.abs(target).mean()), 1e-300)
 
 
-def scales_with_cost(free: int, support: int) -> bool:
-    return free < _MOST_FREE_TO_SCALE * support
+def scales_with_cost(beta: Floats, lower: Floats, upper: Floats) -> bool:
+    is_free = (beta != 0) & (lower < beta) & (beta < upper)
+    return bool(np.count_nonzero(is_free) < _MOST_FREE_TO_SCALE * np.count_nonzero(beta))
 
 
 def pivoting_size(free: int, distance: float, settings: Settings) -> int:
@@ -308,6 +309,6 @@ def is_fetched_for_weights(rows: int, features: int) -> bool:
 
 
 def scattered(size: int, count: int) -> Indices:
-    """A sample of `count` places: one from each stretch, but at no fixed period."""
+    """A sample of `size` places among `count`: one from each stretch, but at no fixed period."""
     places, golden = np.arange(size), (math.sqrt(5) - 1) / 2
     return ((places + places * golden % 1) * (count / size)).astype(np.int64)

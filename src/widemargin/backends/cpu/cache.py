@@ -35,7 +35,7 @@ class KernelCache:
 
     def fill(self, members: Indices, kernel: Array) -> bool:
         """Copy out the kernel among the members, computing the missing rows. False if they don't fit."""
-        count = np.count_nonzero(self.cached.slots[members] < 0)
+        count = int(np.count_nonzero(self.cached.slots[members] < 0))
         self.is_full |= self.used + count > len(self.cached.values)
         if self.is_full and count:
             return False

@@ -4,7 +4,7 @@ Any feasible β is the optimum for some other targets. As those move to the true
 straight lines, and the objective falls. At each corner one variable joins or leaves the free set, by a pivot.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,14 +40,14 @@ def sweep_in(tableau: Tableau, variables: Indices, least_pivot: float, path: Pat
         is_bias = path.high[k] - path.low[k] == np.inf
         if not (tableau.columns[waiting, k] < 0 if is_bias else tableau.columns[waiting, k] > least_pivot):
             return False
-        sweep_column(tableau, waiting, k, 1.0 + 0 * least_pivot, path.slope)
+        sweep_column(tableau, waiting, k, 1.0, path.slope)
     return True
 
 
 @internal
-def _next_corner(path: Path) -> tuple[int, float]:
+def _next_corner(path: Path) -> tuple[Any, float]:
     """The first variable to reach a limit, or −1, and the share of the way until then."""
-    first, length = -1, path.remaining[0]
+    first, length = np.int64(-1), path.remaining[0]
     for i in range(np.uint64(len(path.moving))):
         reached = path.moving[i] + length * path.slope[i]
         if (reached > path.high[i]) | (reached < path.low[i]):

@@ -95,4 +95,5 @@ def _start(problem: Problem, beta: Floats, gradient: Floats, errors: Errors) -> 
     )
     biases = 0.0, 0.0, -np.inf, np.inf, 0.0, True
     sums = len(sums_of(problem))
-    return Path(*(np.append(part, [end] * sums) for part, end in zip(parts, biases, strict=True)), np.ones(1))
+    arrays = [np.append(part, [end] * sums) for part, end in zip(parts, biases, strict=True)]
+    return Path._make([*arrays, np.ones(1)])
