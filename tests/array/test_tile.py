@@ -40,7 +40,7 @@ def gram_of(device, kernel, X):
 def assert_gives(gram, expected):
     left, right = np.random.default_rng(1).permutation(COUNT), EVERY[:70]
     wanted, weights, scale = expected[np.ix_(right, left)], np.sin(right), np.abs(expected).max()
-    for tiles, error in (gram.exact, 2e-14), (gram.fast, 1e-6 * gram.roughness):
+    for tiles, error in (gram.exact, 2e-14), (gram.fast, 1e-6 * np.max(gram.roughness)):
         assert_allclose(tiles.block(left, right)[:, :COUNT], wanted, rtol=0, atol=error * scale)
         assert_allclose(
             tiles.product(left, right, weights), weights @ wanted, rtol=0, atol=10 * error * scale

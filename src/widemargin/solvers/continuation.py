@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def approach(solver: "Solver", batch: Batch, solution: Solution, listener: Listener | None) -> None:
     """Take a cold start to a feasible point that is nearer to the optimum, if C is so large that it pays."""
     cost = plan.relative_cost(batch.upper - batch.lower, solver.gram.diagonal[batch.rows], batch.target)
-    if not 2 * plan.LARGE_COST < cost < plan.LARGEST_APPROACHED_COST:
+    if not 2 * plan.LARGE_COST < cost < plan.LARGEST_PIVOTED_COST:
         return
     rough = solver.with_settings(tol=max(solver.settings.tol, plan.STAGE_TOL))
     silent = listener and (lambda _, beta: listener(0.0, beta))

@@ -56,6 +56,8 @@ class DecompositionSolver:
         self.target_size = float(np.abs(self.problem.target).max()) or self.magnitude * float(
             self.problem.upper.max()
         )
+        cost = float((self.problem.upper - self.problem.lower).max())
+        strategy.can_pivot &= cost * self.magnitude < plan.LARGEST_PIVOTED_COST * self.target_size
         self.itemsize = 8  # of the kernel values in use
         self.floor = 0.0  # of the violation, set by float64's rounding
         self.latest: Subproblem | None = None  # in which variables last moved
@@ -75,7 +77,7 @@ class DecompositionSolver:
             self._start_on_subsample(whole)
         self.strategy.wants_pivoting = self._starts_with_pivoting()
         while True:
-            stop = self._minimise(whole)
+            stop = self._minimise(whole, wait=1)
             whole.write_beta(self.beta)
             if stop is None:
                 self.strategy.escalate(self._noise(self.drift) / self.target_size)
@@ -87,12 +89,12 @@ class DecompositionSolver:
             if (status := self._ending(found, stop)) is not None:
                 return status
 
-    def _minimise(self, subproblem: Subproblem, enough: float = 0.0) -> Status | None:
+    def _minimise(self, subproblem: Subproblem, enough: float = 0.0, wait: int = 2) -> Status | None:
         """Lower the violation to the goal, or to `enough`. Returns why the solve must stop, if it must.
 
-        It also returns, with None, when nothing moves or when the strategy is to change.
+        It also returns, with None, when nothing moves or when the strategy is to change. It first tries
+        to shrink in round `wait`.
         """
-        wait = 1  # rounds until the next try at shrinking
         while True:
             violation = subproblem.select_working_set(*self.strategy.working_set_size(subproblem))
             goal = max(self._goal(subproblem), enough)
