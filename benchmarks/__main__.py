@@ -1,11 +1,10 @@
 """The command line of the benchmark."""
 
 import argparse
-import os
 import time
 from pathlib import Path
 
-from benchmarks import SUITES, suite
+from benchmarks import SUITES, instructions, suite
 
 HERE = Path(__file__).parent
 
@@ -30,9 +29,7 @@ def _arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = _arguments()
-    # OpenBLAS must choose its own code for this processor, and it reads these when NumPy is imported.
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-        os.environ.pop(name, None)
+    instructions.make_equal()
     from benchmarks import bench, machine, page
 
     for name in arguments.suite if arguments.folder else []:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.metrics.pairwise import laplacian_kernel
 
 from benchmarks.bench import OURS
 from benchmarks.problem import CACHE_MEGABYTES, TOLERANCE, Problem, Solution
@@ -47,8 +46,6 @@ def fit(module: str, problem: Problem, **extra: Any) -> Any:
     parameters = problem.parameters | {"tol": TOLERANCE} | extra
     if module != OURS:
         parameters["cache_size"] = CACHE_MEGABYTES
-    if parameters["kernel"] == "laplacian" and module != OURS:
-        parameters["kernel"] = partial(laplacian_kernel, gamma=parameters["gamma"])
     if parameters.get("probability"):
         parameters["random_state"] = 0
     model = getattr(import_module(module), problem.machine)(**parameters)

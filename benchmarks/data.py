@@ -11,7 +11,7 @@ from scipy import sparse
 from benchmarks import generated
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")  # where Debian's dataset-fashion-mnist puts it
-REGRESSION = {"abalone", "cadata", "cpu_act", "diamonds", "kin8nm", "protein"}
+REGRESSION = {"abalone", "cadata", "cpu_act", "kin8nm", "protein"}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Reading stored runs, and writing them as Markdown."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
@@ -37,14 +38,21 @@ def speedup(runs: dict[str, Record]) -> Speedup | None:
 
 
 def summary(speedups: dict[str, Speedup | None]) -> str:
-    """The geometric mean and the weakest case, as a sentence. Cases with no ratio are named."""
+    """The geometric mean and the weakest case, as a sentence. Cases with no ratio are named.
+
+    A case's name starts with its data set's, up to a comma, and each data set counts once.
+    """
     known = {name: value for name, value in speedups.items() if value}
     if not known:
         return "No case has both our time and a peer's."
-    ratios = [value.ratio for value in known.values()]
+    by_set = defaultdict(list)
+    for name, value in known.items():
+        by_set[name.split(", ")[0]].append(value.ratio)
+    ratios = [geometric_mean(own) for own in by_set.values()]
     mean = Speedup(geometric_mean(ratios), any(value.lower_bound for value in known.values()))
     weakest = min(known, key=lambda name: known[name].ratio)
-    text = f"Geometric mean of {len(known)} cases: **{mean}**. The weakest is {weakest}, at {known[weakest]}."
+    text = f"Geometric mean of {len(by_set)} data sets: **{mean}**. "
+    text += f"The weakest is {weakest}, at {known[weakest]}."
     unknown = [name for name in speedups if name not in known]
     return text + (f" Without a ratio: {'; '.join(unknown)}." if unknown else "")
 

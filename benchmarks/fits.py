@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import starmap
 
 from benchmarks import contenders, figures, scorer
 from benchmarks.bench import OURS, Bench, Cases, Record
@@ -45,25 +46,15 @@ def speedups(cases: Cases) -> dict[str, figures.Speedup | None]:
 
 
 def render(cases: Cases) -> str:
-    solvers = [*contenders.PEERS, OURS]
-    times = figures.table(
-        ["seconds to fit", "rows × features", *solvers, "against the fastest"],
-        (
-            [name, "{:,} × {:,}".format(*case["shape"])]
-            + [time_of(case["runs"].get(solver)) for solver in solvers]
-            + [figures.speedup(case["runs"])]
-            for name, case in cases.items()
-        ),
-    )
-    quality = figures.table(
-        ["ours / the fastest peer's", "KKT violation", "dual objective", "test score", "our passes"],
-        ([name, *_quality(case["runs"])] for name, case in cases.items()),
-    )
-    return f"{figures.summary(speedups(cases))}\n\n{times}\n\n{quality}"
+    header = ["case", "rows × features", "fastest peer", "its seconds", "ours", "ratio"]
+    header += ["KKT violation", "dual objective", "test score"]
+    return f"{figures.summary(speedups(cases))}\n\n{figures.table(header, starmap(_row, cases.items()))}"
 
 
-def _quality(runs: dict[str, Record]) -> list[str]:
-    ours, peer = runs.get(OURS), runs.get(figures.fastest_peer(runs) or "")
-    styles = {"violation": ".1e", "objective": ",.7g", "score": ".4f"}
-    pairs = [f"{field(ours, name, style)} / {field(peer, name, style)}" for name, style in styles.items()]
-    return [*pairs, field(ours, "passes", ".1f")]
+def _row(name: str, case: Record) -> list[object]:
+    runs, fastest = case["runs"], figures.fastest_peer(case["runs"])
+    ours, peer = runs.get(OURS), runs.get(fastest or "")
+    styles = {"violation": ".0e", "objective": ",.6g", "score": ".3f"}
+    pairs = [f"{field(ours, key, style)} / {field(peer, key, style)}" for key, style in styles.items()]
+    shape = "{:,} × {:,}".format(*case["shape"])
+    return [name, shape, fastest, time_of(peer), time_of(ours), figures.speedup(runs), *pairs]

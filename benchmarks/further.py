@@ -11,7 +11,6 @@ CASES = [
     Case("a9a, sparse", "a9a", {"C": 1}, sparse=True),
     Case("w8a, sparse", "w8a", {"C": 10}, sparse=True),
     Case("magic, polynomial", "magic", {"C": 1, "kernel": "poly", "degree": 3, "coef0": 1.0}),
-    Case("magic, Laplacian", "magic", {"C": 10, "kernel": "laplacian"}),
     Case("magic, precomputed", "magic", {"C": 10, "kernel": "precomputed"}, rows=8000, peers=LIBSVM),
     Case("magic, NuSVC", "magic", {"nu": 0.35}, "NuSVC"),
     Case("cpu_act, NuSVR", "cpu_act", {"nu": 0.5, "C": 10}, "NuSVR"),

@@ -3,6 +3,8 @@
 from functools import partial
 
 import numpy as np
+from sklearn.datasets import make_friedman1
+from sklearn.preprocessing import scale
 
 TEST_ROWS = 1000  # after the training rows
 Labelled = tuple[np.ndarray, np.ndarray]
@@ -31,7 +33,24 @@ def many_classes(classes: int, rows_each: int, features: int) -> Labelled:
     )
 
 
+def spectra(rows: int, features: int) -> Labelled:
+    """Mixtures of 30 peaks on a sloping baseline. The class depends on the ratios of a few."""
+    random, places = np.random.default_rng(0), np.linspace(0, 1, features)
+    heights = random.lognormal(0, 0.5, (rows + TEST_ROWS, 30))
+    peaks = np.exp(-(((places - random.random((30, 1))) / random.uniform(0.005, 0.04, (30, 1))) ** 2))
+    X = heights @ peaks + random.normal(0, 0.3, (len(heights), 1)) * places
+    y = heights[:, 0] * heights[:, 1] > heights[:, 2] * random.lognormal(0, 0.2, len(heights))
+    return X + random.normal(0, 0.1, X.shape), y.astype(float)
+
+
+def friedman(rows: int) -> Labelled:
+    X, y = make_friedman1(rows + TEST_ROWS, noise=1.0, random_state=0)
+    return scale(X), scale(y)
+
+
 SETS = {
+    "spectra": partial(spectra, 5000, 1500),
+    "friedman": partial(friedman, 15_000),
     "embeddings": partial(embeddings, 20_000, 2, 6),
     "embeddings-50": partial(embeddings, 10_000, 50, 2),
     "normal-3000x4096": partial(normal, 3000, 4096),

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
 DENSE_FEATURES = 600
 
@@ -16,8 +15,6 @@ def against(columns: Any, parameters: dict[str, Any]) -> Callable[[Any], np.ndar
     products, column_squares = _products_with(columns), _squares(columns)
 
     def matrix(rows: Any) -> np.ndarray:
-        if name == "laplacian":
-            return np.exp(-gamma * cdist(rows, columns, "cityblock"))
         if name == "linear":
             return products(rows)
         if name == "poly":

@@ -8,7 +8,7 @@ TITLE = "Text and images"
 
 CASES = [
     Case("news20", "news20", {"C": 10}, sparse=True, peers=("intelex float32", "LIBSVM"), slow=True),
-    Case("Fashion-MNIST", "fashion-mnist", {"C": 10}, peers=("intelex float32", "LIBSVM"), slow=True),
+    Case("Fashion-MNIST, whole", "fashion-mnist", {"C": 10}, peers=("intelex float32", "LIBSVM"), slow=True),
 ]
 
 

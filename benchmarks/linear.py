@@ -25,7 +25,6 @@ COSTS = (0.1, 1, 100)
 SETS = ["a9a", "w8a", "ijcnn1", "codrna", "covtype50k", "musk2", "usps", "protein", "cadata"]
 SETS += ["news20, two groups", "news20"]
 PEERS = ("scikit-learn", "liblinear-multicore")
-ROUGH = "widemargin, rough"
 
 Weights = tuple[np.ndarray, np.ndarray]  # w and b, with a column for each machine
 
@@ -104,15 +103,10 @@ def weights_of(model: Any) -> Weights:
 
 def _ours(problem: Problem) -> Record:
     optimum = problem.dual(fit(problem, tol=1e-6))
-    runs = {}
-    for name, tolerances in ((OURS, [1e-3]), (ROUGH, [3, 1, 0.3, 0.1, 0.03, 0.01, 1e-3])):
-        for tol in tolerances:
-            model = fit(problem, tol=tol)
-            if (excess := problem.primal(weights_of(model)) / optimum - 1) <= CLOSE:
-                break
-        seconds, _ = clock(partial(fit, problem, tol=tol), 0.3)
-        runs[name] = {"seconds": seconds, "excess": excess, "tol": tol, "status": model.certificate_.status}
-    return {"optimum": optimum, "runs": runs}
+    seconds, model = clock(partial(fit, problem), 0.3)
+    excess = problem.primal(weights_of(model)) / optimum - 1
+    ours = {"seconds": seconds, "excess": excess, "status": model.certificate_.status}
+    return {"optimum": optimum, "runs": {OURS: ours}}
 
 
 def _scikit_learn(problem: Problem, optimum: float, cap: float) -> Record:
@@ -217,17 +211,17 @@ def measure(bench: Bench) -> None:
             bench.record(case, record)
 
 
-def speedup(runs: Cases, ours: str, must_arrive: bool) -> figures.Speedup | None:
+def speedup(runs: Cases, must_arrive: bool) -> figures.Speedup | None:
     """A peer that gave up counts with the time it took, or with `must_arrive` only as a lower bound."""
     peers = [runs[peer] for peer in PEERS if {"seconds", "stopped_at"} & set(runs.get(peer, ()))]
-    if ours not in runs or not peers:
+    if OURS not in runs or not peers:
         return None
     times = [(run.get("seconds") or run["stopped_at"], run) for run in peers]
     arrived = [pair for pair in times if pair[1].get("excess", 1) <= CLOSE]
     if must_arrive and not arrived:
-        return figures.Speedup(max(seconds for seconds, _ in times) / runs[ours]["seconds"], True)
+        return figures.Speedup(max(seconds for seconds, _ in times) / runs[OURS]["seconds"], True)
     seconds, run = min(arrived if must_arrive else times, key=lambda pair: pair[0])
-    return figures.Speedup(seconds / runs[ours]["seconds"], "seconds" not in run)
+    return figures.Speedup(seconds / runs[OURS]["seconds"], "seconds" not in run)
 
 
 def cell(run: Record | None) -> str:
@@ -237,24 +231,19 @@ def cell(run: Record | None) -> str:
 
 def render(cases: Cases, results: Results) -> str:
     runs = {name: case.get("runs", {}) for name, case in cases.items()}
-    views = {
-        "At the default `tol`, against the first peer to arrive or give up.": (OURS, False),
-        "At the default `tol`, against the first peer to arrive.": (OURS, True),
-        "Stopping as close as they must, against the first peer to arrive or give up.": (ROUGH, False),
-        "Stopping as close as they must, against the first peer to arrive.": (ROUGH, True),
-    }
     summaries = [
-        f"- {text} {figures.summary({name: speedup(case, *view) for name, case in runs.items()})}"
-        for text, view in views.items()
+        f"- Against the first peer to {text}. "
+        + figures.summary({name: speedup(case, must) for name, case in runs.items()})
+        for text, must in (("arrive or give up", False), ("arrive", True))
     ]
     rows = [
-        [name, *(cell(case.get(key)) for key in (OURS, ROUGH, *PEERS)), speedup(case, OURS, False)]
-        for name, case in runs.items()
+        [title, *(f"{cell(case.get(OURS))} ({speedup(case, False)})" for case in own)]
+        for title in SETS
+        if any(own := [runs.get(f"{title}, C = {C}", {}) for C in COSTS])
     ]
     note = (
-        f"Milliseconds. A solver *arrives* when its primal objective is within {CLOSE:g} of the optimum; "
-        "one that didn't has its excess in brackets. *Rough* is our loosest `tol` that arrives. "
-        "Many classes are one against the rest."
+        f"A peer *arrives* when its primal objective is within {CLOSE:g} of the optimum. Ours runs to its "
+        "default `tol`. Many classes are one against the rest."
     )
-    table = figures.table(["case", OURS, ROUGH, *PEERS, "speed-up"], rows)
+    table = figures.table(["our milliseconds (ratio)", *(f"C = {C}" for C in COSTS)], rows)
     return "\n\n".join([note, "\n".join(summaries), table])

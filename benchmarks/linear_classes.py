@@ -83,11 +83,6 @@ def render(cases: Cases, results: Results) -> str:
     def speedup(runs: Cases, peer: str) -> figures.Speedup | None:
         return figures.speedup({name: runs[name] for name in (OURS, peer) if name in runs})
 
-    def cell(runs: Cases, peer: str) -> str:
-        run, ours = runs.get(peer, {}), runs[OURS].get("objective")
-        excess = f" ({run['objective'] / ours - 1:+.0e})" if "objective" in run and ours else ""
-        return figures.time_of(run, 1e-3) + excess
-
     runs = {name: case["runs"] for name, case in cases.items()}
     summaries = [
         f"- {penalty}, against {peer}. "
@@ -97,12 +92,15 @@ def render(cases: Cases, results: Results) -> str:
         for penalty in ("L2", "L1")
         for peer in PEERS
     ]
-    rows = [
-        [name, figures.time_of(case[OURS], 1e-3), *(cell(case, peer) for peer in PEERS)]
-        for name, case in runs.items()
+    excesses = [
+        case[peer]["objective"] / case[OURS]["objective"] - 1
+        for case in runs.values()
+        for peer in PEERS
+        if "objective" in case.get(peer, ()) and "objective" in case[OURS]
     ]
     note = (
-        "Milliseconds, at each library's defaults. In brackets is a peer's objective, relative to ours. "
-        "`liblinear-multicore` runs its fastest solver and thread count, and its conversion isn't timed."
+        "At each library's defaults, on the same sets. `liblinear-multicore` runs its fastest solver and "
+        f"thread count. The peers' objectives differ from ours by {min(excesses, default=0):+.0e} to "
+        f"{max(excesses, default=0):+.0e} of it."
     )
-    return "\n\n".join([note, "\n".join(summaries), figures.table(["case", OURS, *PEERS], rows)])
+    return "\n\n".join([note, "\n".join(summaries)])

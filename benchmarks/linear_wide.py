@@ -84,7 +84,7 @@ def measure(bench: Bench) -> None:
 
 def render(cases: Cases, results: Results) -> str:
     runs = {name: case.get("runs", {}) for name, case in cases.items()}
-    speedups = {name: speedup(case, OURS, True) for name, case in runs.items()}
+    speedups = {name: speedup(case, True) for name, case in runs.items()}
     rows = [
         [name, *(cell(case.get(key)) for key in (OURS, *PEERS)), speedups[name]]
         for name, case in runs.items()

@@ -10,6 +10,7 @@ import joblib
 import llvmlite.binding
 import numpy as np
 
+from benchmarks import instructions
 from benchmarks.bench import Record
 
 PACKAGES = ("numpy", "numba", "scikit-learn", "scikit-learn-intelex", "libsvm-official")
@@ -31,6 +32,7 @@ def describe() -> Record:
     installed = {package.name.replace("_", "-"): package.version for package in metadata.distributions()}
     return {
         "processor": processor(),
+        "is_held_to_avx2": instructions.are_held(),
         "cores": joblib.cpu_count(),
         "versions": {name: installed.get(name, "missing") for name in PACKAGES},
     }

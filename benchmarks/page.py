@@ -7,7 +7,7 @@ from benchmarks.bench import Results
 
 BEGIN, END = "<!-- results: begin -->", "<!-- results: end -->"
 CHART = "images/benchmarks.png"
-KERNEL_FITS = ("table", "further", "large")
+KERNEL_FITS = ("table", "further", "wide", "large", "classes")
 
 
 def section(name: str, results: Results) -> str:
@@ -18,12 +18,14 @@ def write(results: Results, docs: Path) -> None:
     parts = []
     if machine := results.get("machine", {}).get("this"):
         versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
-        parts.append(f"Processor: {machine['processor']}, {machine['cores']} cores. Versions: {versions}.")
-    speedups = fits.speedups(
-        {name: case for key in KERNEL_FITS for name, case in results.get(key, {}).items()}
-    )
+        held = ", held to AVX2" if machine["is_held_to_avx2"] else ""
+        parts.append(
+            f"Processor: {machine['processor']}{held}, {machine['cores']} cores. Versions: {versions}."
+        )
+    cases = {name: case for key in KERNEL_FITS for name, case in results.get(key, {}).items()}
+    speedups = fits.speedups({name: case for name, case in cases.items() if not name.endswith("linear")})
     if any(speedups.values()):
-        parts.append(f"All kernel fits, each against its fastest peer. {figures.summary(speedups)}")
+        parts.append(f"**The headline**: all kernel fits but the linear ones. {figures.summary(speedups)}")
         parts.append(f"![How many times faster each fit is than its fastest peer's]({CHART})")
         _chart({name: value for name, value in speedups.items() if value}, docs / CHART)
     parts += [section(name, results) for name in SUITES if name in results]

@@ -1,30 +1,37 @@
-"""Predicting a batch, against intelex in float64. It also shows the rate of our kernel tile."""
+"""Predicting a batch, against intelex."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from benchmarks import contenders, figures, fits, machine, scorer, table
-from benchmarks.bench import OURS, Bench, Cases, Results
+from benchmarks import contenders, figures, fits, machine, scorer, table, wide
+from benchmarks.bench import OURS, Bench, Cases, Record, Results
 from benchmarks.figures import field, time_of
 from benchmarks.problem import Problem, Solution
 from benchmarks.racing import Job, race
 
 TITLE = "Batch prediction"
 
-PEER = "intelex float64"
+PEER, ROUGH_PEER = "intelex float64", "intelex float32"
 BATCH_ROWS = 10_000
 CHECKED_ROWS = 1000
+WIDE = [case for case in wide.CASES if case.name in ("embeddings, RBF", "Fashion-MNIST, 2 classes, RBF")]
+CASES = table.CASES + WIDE
 
 
 def measure(bench: Bench) -> None:
-    for case, problem in fits.problems(bench, table.CASES):
+    for case, problem in fits.problems(bench, CASES):
         batch = np.vstack([problem.data.X_test, problem.data.X])[:BATCH_ROWS]
         runs, collected = race(bench, {OURS: partial(_ours, problem, batch)})
         if OURS in collected:
             peer_runs, theirs = race(bench, {PEER: partial(_intelex, problem, batch, collected[OURS][0])})
             runs |= peer_runs
+            if problem.classifies:
+                rough = replace(problem, data=replace(problem.data, X=problem.data.X.astype(np.float32)))
+                job = partial(_intelex, rough, batch.astype(np.float32), collected[OURS][0])
+                runs |= race(bench, {ROUGH_PEER: job})[0]
             for name, (solution, scores) in (collected | theirs).items():
                 beta = scorer.coefficients(problem, solution)
                 exact = scorer.kernel_product(problem, batch[:CHECKED_ROWS], beta) + solution.intercepts
@@ -59,7 +66,9 @@ def _intelex(problem: Problem, batch: np.ndarray, ours: Solution) -> Job:
         return _job(problem, model, batch, contenders.solution_of(problem, model))
     model = contenders.fit("sklearnex.svm", problem.sample(contenders.PEER_WARM_UP_ROWS))
     model.support_vectors_ = problem.data.X[ours.support]
-    model.dual_coef_, model.intercept_ = ours.coefficients, ours.intercepts
+    model.dual_coef_, model.intercept_ = (
+        part.astype(batch.dtype) for part in (ours.coefficients, ours.intercepts)
+    )
     if problem.classifies:
         model._n_support = np.array([np.sum(ours.coefficients < 0), np.sum(ours.coefficients > 0)])
     return _job(problem, model, batch, ours)
@@ -67,16 +76,23 @@ def _intelex(problem: Problem, batch: np.ndarray, ours: Solution) -> Job:
 
 def render(cases: Cases, results: Results) -> str:
     gemm = cases.get("GEMM", {}).get("rate")
-    cases = fits.in_order(cases, table.CASES)
-    rows = []
+    cases, rows = fits.in_order(cases, CASES), []
+
+    def speedup(case: Record, peer: str) -> figures.Speedup | None:
+        return figures.speedup({name: run for name, run in case["runs"].items() if name in (OURS, peer)})
+
     for name, case in cases.items():
-        runs, (batch_rows, features) = case["runs"], case["shape"]
-        ours = runs[OURS]
-        row = [name, field(ours, "support", ","), time_of(runs.get(PEER), 1e-3), time_of(ours, 1e-3)]
-        row += [figures.speedup(runs), field(ours, "error", ".0e")]
-        rate = batch_rows * ours["support"] / ours["seconds"] / 1e9 if "seconds" in ours else None
-        rows.append([*row, rate and figures.number(rate), rate and figures.number(2 * features * rate)])
-    header = ["case", "support vectors", "intelex, ms", "widemargin, ms", "ratio", "our worst error"]
-    header += ["10⁹ kernel values a second", "as GFLOP/s"]
-    text = f"{figures.summary(fits.speedups(cases))}\n\n{figures.table(header, rows)}"
-    return text + (f"\n\nThis machine's float32 GEMM runs at {gemm / 1e9:.0f} GFLOP/s." if gemm else "")
+        ours = case["runs"][OURS]
+        row = [name, field(ours, "support", ","), time_of(ours, 1e-3), speedup(case, PEER)]
+        rows.append([*row, speedup(case, ROUGH_PEER), field(ours, "error", ".0e")])
+    header = ["case", "support vectors", "our ms", f"against {PEER}", "against float32", "our worst error"]
+    lines = [
+        f"- Against {peer}{note}. "
+        + figures.summary({name: ratio for name, case in cases.items() if (ratio := speedup(case, peer))})
+        for peer, note in ((PEER, ""), (ROUGH_PEER, ", classifiers only"))
+    ]
+    for name, case in fits.in_order(cases, WIDE).items() if gemm else ():
+        ours = case["runs"][OURS]
+        rate = 2 * np.prod(case["shape"]) * ours["support"] / ours["seconds"]
+        lines.append(f"- {name} runs at {rate / gemm:.0%} of float32 GEMM's {gemm / 1e9:.0f} GFLOP/s.")
+    return "\n".join(lines) + f"\n\n{figures.table(header, rows)}"

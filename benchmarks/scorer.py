@@ -10,6 +10,7 @@ from typing import Any
 
 import joblib
 import numpy as np
+from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks import kernel
@@ -113,10 +114,13 @@ def _judge(
 
 
 def _test_scores(problem: Problem, solution: Solution, product: np.ndarray) -> Record:
-    """Accuracy, or R². One-class machines are asked whether a row's label is 0."""
+    """Accuracy, or R². A one-class machine gets the area under its ROC curve, for rows whose label is 0.
+
+    Accuracy wouldn't do there: many equal rows can lie on the boundary, where rounding decides their side.
+    """
     y, scores = problem.data.y_test, product + solution.intercepts
     if problem.machine == "OneClassSVM":
-        return {"score": float(np.mean((scores[:, 0] >= 0) == (y == 0)))}
+        return {"score": float(roc_auc_score(y == 0, scores[:, 0]))}
     if solution.classes is None:
         return {"score": float(1 - np.mean((scores[:, 0] - y) ** 2) / y.var())}
     labels, places = np.unique(solution.classes, return_inverse=True)

@@ -34,7 +34,9 @@ CASES = [
 def _search(module: str, problem: Problem, Cs: list[float], shared: bool) -> Any:
     gammas = [factor * problem.parameters["gamma"] for factor in GAMMA_FACTORS]
     folds = (StratifiedKFold if problem.classifies else KFold)(5, shuffle=True, random_state=0)
-    settings: dict[str, Any] = {"tol": TOLERANCE, "cache_size": CACHE_MEGABYTES}
+    settings: dict[str, Any] = {"tol": TOLERANCE} | (
+        {} if module == OURS else {"cache_size": CACHE_MEGABYTES}
+    )
     X = problem.data.X.astype(np.float32) if module == "sklearnex.svm" else problem.data.X
     if shared:
         settings |= {} if problem.classifies else {"epsilons": [EPSILON]}
@@ -85,4 +87,10 @@ def render(cases: Cases, results: Results) -> str:
         f"C is {', '.join(map(str, CS))}, and γ is {', '.join(map(str, GAMMA_FACTORS))} times the value of "
         '`"scale"`, on 5 shuffled folds. Peers run under `GridSearchCV(n_jobs=-1)`. Times include the refit.'
     )
-    return f"{grid}\n\n{figures.summary(fits.speedups(cases))}\n\n{figures.table(header, rows)}"
+    own_gains = {
+        name: figures.speedup({OUR_GRID: case["own"], OURS: case["runs"][OURS]})
+        for name, case in cases.items()
+    }
+    summaries = f"- Against the peers. {figures.summary(fits.speedups(cases))}\n"
+    summaries += f"- The search's own gain. {figures.summary(own_gains)}"
+    return f"{grid}\n\n{summaries}\n\n{figures.table(header, rows)}"

@@ -6,14 +6,14 @@ from importlib import import_module
 import numpy as np
 from sklearn import datasets, preprocessing
 
-from benchmarks import contenders, figures, fits
+from benchmarks import contenders, figures, fits, generated
 from benchmarks.bench import OURS, Bench, Cases, Results
 from benchmarks.racing import Job, race
 
 TITLE = "Tiny fits and single rows"
 
 PEER = "scikit-learn"
-SETS = {"iris": "SVC", "breast_cancer": "SVC", "diabetes": "SVR"}
+SETS = {"iris": "SVC", "breast_cancer": "SVC", "diabetes": "SVR", "100 classes": "SVC"}
 
 
 def _job(module: str, machine: str, X: np.ndarray, y: np.ndarray, task: str) -> Job:
@@ -27,9 +27,14 @@ def _job(module: str, machine: str, X: np.ndarray, y: np.ndarray, task: str) -> 
 
 def measure(bench: Bench) -> None:
     for dataset, machine in SETS.items():
-        X, y = getattr(datasets, f"load_{dataset}")(return_X_y=True)
+        is_generated = dataset == "100 classes"
+        X, y = (
+            generated.many_classes(100, 2, 16)
+            if is_generated
+            else getattr(datasets, f"load_{dataset}")(return_X_y=True)
+        )
         X, y = preprocessing.scale(X), preprocessing.scale(y) if machine == "SVR" else y
-        for task in ("fit", "predict one row"):
+        for task in ("fit", "predict one row")[is_generated:]:
             if bench.wants(name := f"{dataset}, {task}"):
                 contenders.import_solvers()
                 modules = {OURS: OURS, PEER: "sklearn.svm"}

@@ -12,8 +12,8 @@ _SETS = [
     ("normal 3,000 × 4,096", "normal-3000x4096", 1, None),
     ("normal 1,000 × 20,000", "normal-1000x20000", 1, None),
     ("normal 150 × 50,000", "normal-150x50000", 1, None),
-    ("Fashion-MNIST in 2 classes", "fashion-mnist-odd", 10, 12_000),
-    ("Fashion-MNIST in 10 classes", "fashion-mnist", 10, 12_000),
+    ("Fashion-MNIST, 2 classes", "fashion-mnist-odd", 10, 12_000),
+    ("Fashion-MNIST, 10 classes", "fashion-mnist", 10, 12_000),
 ]
 CASES = [Case(f"{name}, RBF", dataset, {"C": C}, rows=rows) for name, dataset, C, rows in _SETS] + [
     Case(f"{name}, linear", dataset, {"C": 0.1 if rows else 1, "kernel": "linear"}, rows=rows)

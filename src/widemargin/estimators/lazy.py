@@ -40,7 +40,9 @@ def training_data(estimator: Any, X: Any, held: ExitStack, y: Any = None) -> Bac
         return ArrayBackend.from_host(rows, device) if holder_of(X) is None else ArrayBackend(rows, device)
     if client is None:
         rows = estimator._training_rows(computed(X))
-        return CpuBackend(rows, estimator.kernel == "precomputed", callable(estimator.kernel))
+        return CpuBackend(
+            rows, estimator.kernel == "precomputed", callable(estimator.kernel), estimator.n_jobs
+        )
     if estimator._kernel_without_gamma().is_supplied:
         raise ValueError(
             "A cluster can't train with a precomputed or a callable kernel. Use a built-in kernel, or pass "

@@ -4,14 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.kernels.layout import Matrix, is_dense, medians
+from widemargin.kernels.layout import Matrix, is_dense, medians, sample_of
 from widemargin.kernels.sweep import Array
 
 SAMPLED_ROWS = 64  # enough for a median within the bulk of a column
+_SAMPLED_WIDE_ROWS = 15
 
 
 def linear_centre(X: Matrix) -> Array:
     """A point near the rows, 0 in every column that is mostly 0. Subtracting it keeps rows sparse."""
+    if is_dense(X) and SAMPLED_ROWS < len(X) <= X.shape[1] / 2:  # a copy would be much of such a fit's time
+        sample = sample_of(X, _SAMPLED_WIDE_ROWS).astype(np.float64)
+        centre = _offsets(sample)
+        with np.errstate(over="ignore"):
+            return centre * (np.square(centre).sum() > np.median(np.square(sample - centre).sum(axis=1)))
     if is_dense(X):
         return _offsets(X.astype(np.float64)) if 0 < len(X) <= SAMPLED_ROWS else medians(X)
     centre, sample = np.zeros(X.shape[1]), X[:: (X.shape[0] - 1) // SAMPLED_ROWS + 1] if X.shape[0] else X
@@ -33,12 +39,10 @@ def _offsets(dense: Array) -> Array:
 
 
 def centred(X: Any, centre: Array | None) -> Any:
-    if centre is None:
+    if centre is None or not centre.any():
         return X
     if is_dense(X):
         return np.subtract(X, centre, order="C")
-    if not centre.any():
-        return X
     columns, count = np.flatnonzero(centre), X.shape[0]
     parts = np.tile(centre[columns], count), np.tile(columns, count), np.arange(count + 1) * len(columns)
     return X - type(X)(parts, shape=X.shape)

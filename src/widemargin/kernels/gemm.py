@@ -8,6 +8,8 @@ The Laplacian kernel has no products, and all its columns go by differences.
 
 import math
 from collections.abc import Callable
+from functools import reduce
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +31,7 @@ _MOST_APART = 8  # columns that go by differences, each of which costs as much a
 _MOST_FAR = 1 / 16  # of the rows. With more, the compiled tile may be quicker
 _SAMPLED = 32  # rows: enough for a median within the bulk of a column
 _PIECE = 512  # rows on each side, at which GEMM reaches its full rate
+_FEW_ROWS = 8  # features for each row, from which threads had better share the columns than the rows
 _RUN = 32  # terms that are summed in float32, before their sum joins the others in float64
 _MOST_DENSE_SUMS = 64  # more have mostly zeros among their weights, as class pairs do
 _SPARSEST, _NARROWEST_BAND = 4, 8  # factors stored for each weight, unless a band would have fewer rows
@@ -132,12 +135,14 @@ def _gamma(formula: Formula) -> float:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def kernel_values(formula: Formula, left: Operand, right: Operand) -> DeviceArray:
-    """K[j, i] for right row j and left row i."""
+def kernel_values(
+    formula: Formula, left: Operand, right: Operand, products: DeviceArray = None
+) -> DeviceArray:
+    """K[j, i] for right row j and left row i. Their `products`, if known in float64, are overwritten."""
     xp = left.device.xp
     if formula.scalar_map == sweep.EXPONENTIAL:
-        return xp.exp(_exponents(formula, left, right))
-    values = to_dense(right.rows @ left.rows.T)
+        return xp.exp(_exponents(formula, left, right, products))
+    values = to_dense(right.rows @ left.rows.T) if products is None else products
     if right.norms is not None and formula.factor != 1:
         values *= formula.factor
     if formula.offset:
@@ -147,7 +152,7 @@ def kernel_values(formula: Formula, left: Operand, right: Operand) -> DeviceArra
     return values if formula.degree == 1 else values**formula.degree
 
 
-def _exponents(formula: Formula, left: Operand, right: Operand) -> DeviceArray:
+def _exponents(formula: Formula, left: Operand, right: Operand, products: DeviceArray) -> DeviceArray:
     xp, gamma = left.device.xp, _gamma(formula)
     if formula.pairwise == sweep.ABSOLUTE:
         return xp.sum(xp.abs(right.apart[:, None, :] - left.apart), axis=2) * -gamma
@@ -156,7 +161,7 @@ def _exponents(formula: Formula, left: Operand, right: Operand) -> DeviceArray:
             xp.concat([right.rows[:, :-2], right.rows[:, -1:], right.rows[:, -2:-1]], axis=1) @ left.rows.T
         )
     else:
-        values = to_dense(right.rows @ left.rows.T)
+        values = to_dense(right.rows @ left.rows.T) if products is None else products
         values *= -2
         values += left.norms
         values += right.norms[:, None]
@@ -338,6 +343,11 @@ class GemmTiles(Tiles):
     def symmetric(self, threads: int) -> Array:
         """All of K, where the left rows are the right ones and are on the host. One triangle is computed."""
         count, size = len(self.right.numbers), math.isqrt(self.tile_values // self._depth)
+        if self._width > _FEW_ROWS * count and self.right.rows is not None:
+            parts = [self.right.rows[:, columns] for columns in slices(self._width, self._width, threads)]
+            with single_threaded_blas():
+                products = reduce(iadd, parallel_map(lambda part: part @ part.T, parts, threads))
+            return kernel_values(self.formula, self.right, self.right, products)
         matrix, bands = np.empty((count, count), self.dtype), slices(count, size, min(threads, 4))
         operands = [self.right.take(range(count)[band]) for band in bands]
 

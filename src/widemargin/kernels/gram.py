@@ -16,6 +16,7 @@ from widemargin.kernels.pieces import in_float64, is_float64
 from widemargin.kernels.rounding import Rounding, round_rows
 from widemargin.kernels.sweep import Array
 from widemargin.kernels.tiles import WORTH_CACHING, CallableTiles, CompiledTiles, Tiles
+from widemargin.runtime.threads import single_threaded_blas
 
 _FEWEST_STORED_FEATURES = 256  # narrower rows are too quick for a call of BLAS to pay
 _MOSTLY_CONSTANT = 0.7  # of the cells; with more, the compiled tile's sparse part does less work than GEMM
@@ -28,7 +29,8 @@ def _operand_to_store(kernel: Kernel, X: Any, centre: Array | None, cache_bytes:
         return None
     if len(X) > X.shape[1] or 8 * len(X) ** 2 > cache_bytes or constant_share(X) > _MOSTLY_CONSTANT:
         return None
-    return operand_for(kernel.formula, in_float64(centred(X, centre)))
+    with single_threaded_blas():  # or BLAS's threads would go on spinning beside ours
+        return operand_for(kernel.formula, in_float64(centred(X, centre)))
 
 
 class Gram:

@@ -1,8 +1,11 @@
 """Dense rows keep the user's type and order, and are turned into float64 a piece at a time."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+from widemargin.runtime.threads import parallel_map
 
 _CELLS = 1 << 18  # in a piece, which then stays in the processor's cache between passes
 _CONVERTED_WHOLE = 1 << 21  # cells, whose 16 MB aren't worth saving
@@ -27,15 +30,24 @@ def kept_as(X: Any) -> Any:
     return in_float64(np.asarray(X)) if is_cheap else np.asarray(X)
 
 
-def rows_in_float64(X: Any, rows: Any) -> Any:
+def rows_in_float64(X: Any, rows: Any, threads: Callable[[], int] = lambda: 1) -> Any:
     """The rows that a slice or some indices pick."""
     if isinstance(rows, slice):
         return in_float64(X if rows.start == 0 and rows.stop >= X.shape[0] else X[rows])
-    if is_float64(X):
-        return X.take(rows, axis=0) if isinstance(X, np.ndarray) else X[rows]
+    if not isinstance(X, np.ndarray):
+        return X[rows]
+    is_large = len(rows) * X.shape[1] > _CONVERTED_WHOLE
+    if is_float64(X) and not is_large:
+        return X.take(rows, axis=0)
     out = np.empty((len(rows), X.shape[1]))
-    for piece in pieces(len(rows), X.shape[1]):
-        out[piece] = X[rows[piece]]
+
+    def copy(piece: slice) -> None:
+        if is_float64(X):
+            X.take(rows[piece], axis=0, out=out[piece], mode="wrap")  # the default mode would copy twice
+        else:
+            out[piece] = X[rows[piece]]
+
+    parallel_map(copy, pieces(len(rows), X.shape[1]), threads() if is_large else 1)
     return out
 
 

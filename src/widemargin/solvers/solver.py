@@ -37,6 +37,7 @@ class Solver:
     settings: Settings
     centre: Floats | None = None  # taken from the rows of a linear kernel; gradients and biases refer to it
     classes: Indices | None = None  # of those rows, if each problem is a pair of them
+    room_for_pairs: int = 0  # bytes for the kernel between classes, if each pair is to be solved many times
 
     @cached_property
     def gram(self) -> KernelOperator:
@@ -49,7 +50,7 @@ class Solver:
             np.bincount(self.classes), tiles, self.settings
         ):
             return ClassBlocks.none(tiles.dtype)
-        return ClassBlocks.of(tiles, self.rows, self.classes, self.settings.threads)
+        return ClassBlocks.of(tiles, self.rows, self.classes, self.room_for_pairs, self.settings.threads)
 
     @cached_property
     def linear(self) -> LinearOperator:

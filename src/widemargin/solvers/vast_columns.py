@@ -43,7 +43,8 @@ class VastColumns:
     def among(cls, backend: Backend, rows: Indices, centre: Floats) -> "VastColumns | None":
         """None if no column of a sample is large enough to be one."""
         sample = backend.take(rows[:: len(rows) // SAMPLED_ROWS + 1])
-        if np.abs(sample if is_dense(sample) else sample.data).max(initial=0) < _SMALLEST:
+        values = sample if is_dense(sample) else sample.data
+        if max(values.max(initial=0), -values.min(initial=0)) < _SMALLEST:
             return None
         sample = centred(sample, centre)
         if is_dense(sample):

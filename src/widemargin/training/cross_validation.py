@@ -10,7 +10,10 @@ from widemargin.formulations.formulation import DualBatch, Formulation
 from widemargin.formulations.unique_rows import UniqueRows
 from widemargin.kernels.layout import Matrix, stacked, to_dense
 from widemargin.kernels.sweep import Weights
+from widemargin.kernels.tiles import Tiles
 from widemargin.runtime.interrupts import check_interrupts
+from widemargin.solvers.plan import MOST_EXACT_ROWS
+from widemargin.solvers.precision import noise
 from widemargin.solvers.solver import Solver
 from widemargin.training.folds import Bounds, SolvedFolds, in_groups, solve_folds
 from widemargin.training.separability import refuse_indefinite
@@ -66,6 +69,7 @@ class CrossValidation:
     def __init__(self, solver: Solver, folds: Sequence[Fold]) -> None:
         self.solver, self.folds = solver, folds
         self._last: dict[range, tuple[SolvedFolds, float]] = {}  # for each batch, with its cost
+        self._scale = 1.0  # of the scores, in the strictest problem so far
 
     def held_out(self, formulation: Formulation) -> HeldOut:
         """Train on each fold and score its test rows."""
@@ -108,7 +112,7 @@ class CrossValidation:
     def scores(self, fold: int, settings: Sequence[FoldModels]) -> list[Floats]:
         """For each setting, machines × the fold's test rows.
 
-        All the settings and class pairs share one sweep over their support vectors, in float64.
+        All the settings and class pairs share one sweep over their support vectors.
         """
         solver, test = self.solver, self.folds[fold].test
         sizes, rows, coefficients, biases = _joined([models.expansions[fold] for models in settings])
@@ -120,16 +124,26 @@ class CrossValidation:
             vectors, positions = np.unique(rows, return_inverse=True)
             order = np.argsort(np.arange(len(sizes)).repeat(sizes) * len(vectors) + positions, kind="stable")
             weights = Weights(np.concatenate([[0], sizes.cumsum()]), positions[order], coefficients[order])
-            sums = solver.gram.exact.sums(test, vectors, weights, solver.settings.threads)
+            tiles = self._tiles_for_scores(sizes, coefficients)
+            sums = tiles.sums(test, vectors, weights, solver.settings.threads)
         else:
             sums = np.zeros((len(sizes), len(test)))
         return np.split(sums + biases[:, None], len(settings))
+
+    def _tiles_for_scores(self, sizes: Indices, coefficients: Floats) -> Tiles:
+        """In float32, if its errors are well within those that the tolerance leaves in the solutions."""
+        gram, squares = self.solver.gram, np.bincount(np.arange(len(sizes)).repeat(sizes), coefficients**2)
+        if len(self.solver.rows) <= MOST_EXACT_ROWS:
+            return gram.exact
+        error = noise(4, float(np.abs(gram.diagonal).max()), squares.max()) * np.median(gram.roughness)
+        return gram.fast if error < self.solver.settings.tol * self._scale / 2 else gram.exact
 
     def _solve(self, formulation: Formulation, numbers: range, duals: Sequence[DualBatch]) -> SolvedFolds:
         """One batch, as each of some folds poses it."""
         batches, cost = [dual.batch for dual in duals], formulation.cost(self.folds[0].rows)
         bounds = Bounds(*(np.array([getattr(batch, name) for batch in batches]) for name in Bounds._fields))
         strictest = batches[0]._replace(scale=min(batch.scale for batch in batches))
+        self._scale = min(self._scale, max(0.0, strictest.scale))
         if numbers in self._last and not formulation.is_hard:
             last, last_cost = self._last[numbers]
             guesses, gradients = _continued(strictest, last, cost / last_cost)

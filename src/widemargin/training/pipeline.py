@@ -134,7 +134,9 @@ class _Training:
         """Give the model the biases that it was certified with, and calibrate it if asked."""
         job, solver, solutions = self.job, self.solver, self.solutions
         found, parameters, statuses, steps = _joined(verdicts, solutions)
-        model.biases = found.bias + self.offset - (0.0 if solver.centre is None else model.w @ solver.centre)
+        model.biases = found.bias + self.offset
+        if solver.centre is not None and solver.centre.any():
+            model.biases -= model.w @ solver.centre
         model.allowance = SCORE_SHARE * job.settings.tol * float(found.tolerance.min())
         if job.kernel.is_supplied and not self.is_indefinite:
             self.is_indefinite = supplied_kernels.looks_indefinite_among(solver, model.support)

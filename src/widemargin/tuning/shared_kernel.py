@@ -17,6 +17,7 @@ from widemargin.tuning.search_settings import SearchSettings
 
 _FITS_WORTH_STORING = 10  # a fit computes a tenth of the kernel or more
 _STORED_SHARE = 0.9  # of the cache
+_PAIRS_SHARE = 0.8  # of that, if only some class pairs' blocks fit. The pairs in hand need the rest
 
 
 def shared_kernel(
@@ -31,8 +32,10 @@ def shared_kernel(
         and kernel.name != "linear"
         and len(rows.rows) > MOST_EXACT_ROWS
     )
-    if not (pays and search.data.is_local and 4 * len(search.y) ** 2 <= room):
+    if not (pays and search.data.is_local):
         return CrossValidation(solver, folds)
+    if 4 * len(search.y) ** 2 > room:
+        return CrossValidation(replace(solver, room_for_pairs=int(room * _PAIRS_SHARE)), folds)
     if len(search.classes) > 2 and not kernel.is_supplied:
         # With the rows in order of class, a pair reads two short stretches of each kernel row.
         order = rows.targets[rows.owners].argsort(kind="stable")

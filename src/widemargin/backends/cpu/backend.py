@@ -1,6 +1,7 @@
 """The back end for rows in this process's memory."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from widemargin.kernels.layout import is_dense, row_count
 from widemargin.kernels.pieces import kept_as, rows_in_float64
 from widemargin.kernels.sweep import Array
 from widemargin.kernels.tiles import Tiles, take
+from widemargin.runtime.threads import thread_count
 from widemargin.solvers.backend import Resources, Result
 from widemargin.solvers.linear.rows import rescaled
 from widemargin.solvers.settings import Settings
@@ -29,13 +31,15 @@ class CpuBackend:
 
     is_local = True
 
-    def __init__(self, X: Any, is_precomputed: bool = False, has_items: bool = False) -> None:
-        self.X = X if has_items else kept_as(X)
+    def __init__(
+        self, X: Any, is_precomputed: bool = False, has_items: bool = False, n_jobs: int | None = 1
+    ) -> None:
+        self.X, self._threads = X if has_items else kept_as(X), partial(thread_count, n_jobs)
         self.is_precomputed, self.has_items, self.is_dense = is_precomputed, has_items, is_dense(X)
         self.shape: tuple[int, ...] = getattr(X, "shape", None) or (row_count(X),)
 
     def take(self, rows: Indices) -> Any:
-        return take(self.X, rows) if self.has_items else rows_in_float64(self.X, rows)
+        return take(self.X, rows) if self.has_items else rows_in_float64(self.X, rows, self._threads)
 
     def fetched(self, rows: Indices) -> "CpuBackend":
         X = self.X[np.ix_(rows, rows)] if self.is_precomputed else take(self.X, rows)

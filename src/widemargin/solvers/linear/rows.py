@@ -57,7 +57,8 @@ class CentredRows(NamedTuple):
 
         Wide rows are fewer, and each pass over them leaves less to Python, so a quarter of that will do.
         """
-        return int(max(5e5 if self.is_wide else 2e6, 200 * self.width) / self.row_cost) + 1
+        least = (200 if len(self.starts) else 8) * self.width
+        return int(max(5e5 if self.is_wide else 2e6, least) / self.row_cost) + 1
 
     def take(self, rows: Indices) -> Any:
         if not len(self.starts):

@@ -55,11 +55,12 @@ def fetch(
 ) -> int:
     """Compute the kernel rows that the members lack. Returns how many are now in use.
 
-    With a `second_class_start`, only the values between the two classes are computed.
+    With a `second_class_start`, only values that the class blocks lack are computed.
     """
     formula, data, scratch, blocks, spare_rows, most_at_once, missing, segments, no_weights, no_sums = source
     count, width, new = len(rows), cache.values.shape[1], 0
-    mirrors = used == 0 and len(members) > 0 and count <= most_at_once
+    is_known = second > 0 and blocks.classes[rows[0]] < min(blocks.with_later, blocks.classes[rows[second]])
+    mirrors = used == 0 and len(members) > 0 and count <= most_at_once and not is_known
     for side in range(2 if second else 1):
         begin, end, before = side * second, count if side or not second else second, new
         new += 0 if mirrors else reserve(cache, used + new, members, rows[:end], missing[new:])
@@ -71,13 +72,16 @@ def fetch(
         segments[side, 0], segments[side, 2], segments[side, 3] = left, before, new
         segments[side, 1] = left if new == before or (side and mirrors) else second if side else width
     block = cache.values[used : used + new]
-    listed, sides = missing[:new], segments[: 2 if second else 1]
+    listed, sides = missing[:new], segments[: 0 if is_known else 2 if second else 1]
     sweep(formula, data, rows, data, listed, no_weights, no_sums, block, sides, mirrors, scratch)
 
     for j in range(new if second else 0):
-        start, out, is_first = blocks.starts[missing[j]], block[j], j < segments[0, 3]
-        for i in range(np.uint64(0 if is_first else second), np.uint64(second if is_first else count)):
+        start, place, is_first = blocks.starts[missing[j]], blocks.places[missing[j]], j < segments[0, 3]
+        out, end = block[j], second if is_first and not is_known else count
+        for i in range(np.uint64(0 if is_first else second), np.uint64(end)):
             out[i] = item(blocks.values, start + item(blocks.places, item(rows, i)))
+        for i in range(np.uint64(second if is_known and not is_first else 0)):
+            out[i] = item(blocks.values, item(blocks.starts, item(rows, i)) + place)
         for i in range(count, width):
             out[i] = 0
     return used + new
