@@ -9,10 +9,13 @@ from pathlib import Path
 
 import pytest
 from formats.model_catalogue import fitted
+from numba.core.event import install_recorder
+from svm_truth import problem_for
 
 import widemargin
 from widemargin.runtime import code_cache
 from widemargin.runtime.compiling import compiled
+from widemargin.training import compiling_ahead
 
 CALLEE = "from widemargin.runtime.compiling import compiled\n\n@compiled\ndef step(x):\n    return x + {}\n"
 CALLER = """
@@ -114,3 +117,27 @@ for module in pkgutil.walk_packages(widemargin.__path__, "widemargin."):
 """
     words = run(program)
     assert words[words.index("Uncompiled:") + 1 :] == [], "add a job that calls these to cli/warm_up.py"
+
+
+def test_the_second_process_compiles_only_what_a_fit_needs():
+    for count in 60, 900:
+        widemargin.SVC().fit(*problem_for(widemargin.SVC, count))
+    with install_recorder("numba:compiler_lock") as compiling:  # which loading takes too
+        for count in 60, 900:
+            compiling_ahead._take_the_last_steps(count)
+    assert not compiling.buffer
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_the_second_process_needs_a_thread_and_ends_with_the_fit(n_jobs, monkeypatch):
+    started, start = [], subprocess.Popen
+    monkeypatch.setattr(compiling_ahead, "is_yet_to_be_kept", lambda function: True)
+    monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1])
+    widemargin.SVC(n_jobs=n_jobs).fit([[0], [1]], [0, 1])
+    assert [process.poll() is not None for process in started] == [True] * (n_jobs - 1)
+
+
+def test_a_function_is_yet_to_be_kept_only_once(cache):
+    assert code_cache.is_yet_to_be_kept(compiled(double))
+    is_read_from_the_cache()
+    assert not code_cache.is_yet_to_be_kept(compiled(double))

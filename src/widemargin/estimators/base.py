@@ -29,6 +29,7 @@ from widemargin.runtime.interrupts import now
 from widemargin.solvers.backend import Backend
 from widemargin.solvers.settings import UNLIMITED, Settings
 from widemargin.solvers.solution import method_names
+from widemargin.training.compiling_ahead import compiling_ahead
 from widemargin.training.job import Fit, Job
 from widemargin.training.pipeline import train
 from widemargin.training.time_limit import train_in_time
@@ -85,6 +86,8 @@ class KernelMachine(BaseEstimator):
             weights = inputs.sample_weights(sample_weight, data.shape[0])
             targets, class_weights = self._targets(y, data.shape[0], weights)
             kernel = self._kernel_without_gamma()
+            if kernel.name != "linear":
+                held.enter_context(compiling_ahead(data.shape[0], settings))
             rows = UniqueRows.of(data, kernel, targets, weights)
             if weights is not None and not kernel.is_supplied:
                 data = without_weightless(data, weights)

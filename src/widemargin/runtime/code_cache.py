@@ -5,6 +5,7 @@ the functions that a function calls.
 """
 
 import hashlib
+import os
 import pickle
 import shutil
 import sys
@@ -57,8 +58,12 @@ class CodeCache(NullCache):
         self.name = f"{function.__module__}.{function.__qualname__}".removeprefix("widemargin.")
 
     def _paths(self, signature: Any, codegen: Any) -> list[Path]:
-        key = _digest(signature, codegen.magic_tuple(), numba.__version__, sys.implementation.cache_tag)
-        return [folder / f"{self.name}.{key}.nbc" for folder in folders()]
+        return [folder / f"{self.stem(codegen)}.{_digest(signature)}.nbc" for folder in folders()]
+
+    def stem(self, codegen: Any) -> str:
+        return (
+            f"{self.name}.{_digest(codegen.magic_tuple(), numba.__version__, sys.implementation.cache_tag)}"
+        )
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         for path in self._paths(signature, context.codegen()):
@@ -75,6 +80,20 @@ class CodeCache(NullCache):
                     temporary.write_bytes(content)
                 return
         CodeCache.unsaved = True
+
+
+def is_yet_to_be_kept(function: Any) -> bool:
+    """Whether this compiled function has no code for this processor, and there is a folder for some."""
+    if function.overloads:
+        return False
+    pattern = f"{function._cache.stem(function.targetctx.codegen())}.*.nbc"
+    if any(any(folder.glob(pattern)) for folder in folders()):
+        return False
+    existing = (
+        next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+        for folder in folders()
+    )
+    return any(os.access(path, os.W_OK) for path in existing)
 
 
 def _make_folder(folder: Path) -> None:
