@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose
 from sklearn import svm
 from sklearn.base import clone
 from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.metrics import r2_score
@@ -175,3 +176,13 @@ def test_a_table_model_works_with_scikit_learns_tools(name, y):
     expected = [respond(frame.assign(prediction=value)).mean(axis=0) for value in found["grid_values"][0]]
     assert_allclose(found["average"].T.ravel(), np.ravel(expected))
     assert clone(model).fit(frame, y).score(frame, y) == pytest.approx(model.score(frame, y))
+
+
+@pytest.mark.parametrize("machine", [SVC(), LinearSVC()])
+def test_a_randomised_pca_is_audited_on_the_rows_that_it_gave_in_the_fit(machine):
+    X = np.random.default_rng(0).normal(size=(200, 60))
+    model = make_pipeline(PCA(5, svd_solver="randomized", random_state=0), machine).fit(X, X[:, 0] > 0)
+    assert audit(model, X, X[:, 0] > 0).primal == pytest.approx(model[-1].certificate_.primal, rel=1e-9)
+    model.set_params(pca__random_state=None).fit(X, X[:, 0] > 0)
+    with pytest.raises(ValueError, match="random_state"):
+        audit(model, X, X[:, 0] > 0)

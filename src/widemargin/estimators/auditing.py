@@ -38,7 +38,7 @@ def audit(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Audit
     >>> audit(SVC(kernel="linear").fit(X, y), X, y).role.tolist()
     ['outside_margin', 'on_margin', 'on_margin', 'outside_margin']
     """
-    model, features, y = unwrapped(model, X, y)
+    model, features, y = unwrapped(model, X, y, is_training=True)
     is_transformed, X = features is not X, features
     model = getattr(model, "best_estimator_", model)
     check_is_fitted(model)
