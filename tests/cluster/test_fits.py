@@ -205,6 +205,13 @@ def test_a_fit_that_is_cut_short_is_usable(client, rows, kernel):
     assert abs(model.dual_coef_.sum()) < 1e-9
 
 
+def test_the_stages_of_a_large_cost_share_max_iter(client, rows):
+    X, y = rows[0][:5400:3, :2], rows[1][:5400:3]  # few enough to be fetched for each stage
+    with pytest.warns(ConvergenceWarning):
+        model = SVC(C=1e5, max_iter=20_000).fit(da.from_array(X, chunks=900), y)
+    assert model.n_iter_.tolist() == [20_000]
+
+
 def test_bad_input_is_named_and_leaves_nothing(client, rows):
     X, y, _ = rows
     with pytest.raises(ValueError, match="NaN"):

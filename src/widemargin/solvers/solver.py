@@ -68,13 +68,20 @@ class Solver:
         return other
 
     def solve(
-        self, batch: Batch, start: Floats, gradient: Floats | None = None, listener: Listener | None = None
+        self,
+        batch: Batch,
+        start: Floats,
+        gradient: Floats | None = None,
+        listener: Listener | None = None,
+        steps: Indices | int = 0,
     ) -> Solution:
         """Solve each problem from its part of `start`, which is feasible. May raise `Unbounded`.
 
-        A `gradient` that is known to float32's accuracy saves a pass over the kernel.
+        A `gradient` that is known to float32's accuracy saves a pass over the kernel. The `steps` that led
+        to the start count towards the limit.
         """
         solution = Solution.at(batch, start, gradient)
+        solution.steps[:] = steps
         if self._can_approach(batch) and not start.any():
             approach(self, batch, solution, listener)
         self.go_on(batch, solution, listener)
@@ -206,10 +213,12 @@ class Solver:
             part, variables = batch.only(problems)
             rows, places = np.unique(part.rows, return_inverse=True)
             local = replace(self, backend=self.backend.fetched(rows), rows=np.arange(len(rows)), classes=None)
+            steps = solution.steps[problems]
             try:
-                found = local.solve(part._replace(rows=places), solution.beta[variables])
+                found = local.solve(part._replace(rows=places), solution.beta[variables], steps=steps)
             except Unbounded as endless:
                 raise Unbounded(rows[endless.rows], endless.ray, endless.is_witness) from None
+            found.steps -= steps
             solution.take_over(found, problems, variables)
             solution.report(listener)
             return found.gram is not None
