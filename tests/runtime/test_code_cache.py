@@ -131,6 +131,7 @@ def test_the_second_process_compiles_only_what_a_fit_needs():
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_the_second_process_needs_a_thread_and_ends_with_the_fit(n_jobs, monkeypatch):
     started, start = [], subprocess.Popen
+    monkeypatch.setattr(sys, "path", [*sys.path, Path("appended by a user")])
     monkeypatch.setattr(compiling_ahead, "is_yet_to_be_kept", lambda function: True)
     monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1])
     widemargin.SVC(n_jobs=n_jobs).fit([[0], [1]], [0, 1])

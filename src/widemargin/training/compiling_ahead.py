@@ -34,7 +34,8 @@ def compiling_ahead(rows: int, settings: Settings) -> Iterator[None]:
     """The process ends with the block. There is none if the fit has only one thread."""
     helper = None
     if is_yet_to_be_kept(final_statuses) and settings.threads > 1 and _is_python():
-        environment, nothing = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}, subprocess.DEVNULL
+        path = os.pathsep.join(entry for entry in sys.path if isinstance(entry, str))  # as imports read it
+        environment, nothing = os.environ | {"PYTHONPATH": path}, subprocess.DEVNULL
         with suppress(OSError):
             command = [sys.executable, "-P", "-m", __name__, str(rows)]
             helper = subprocess.Popen(command, env=environment, stdin=nothing, stdout=nothing, stderr=nothing)
