@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.model_selection import GridSearchCV, KFold
 from svm_truth import assert_optimal, blobs, coefficients, kernel_of, problem_for
 
-from widemargin import SVC, NuSVC, audit
+from widemargin import SVC, SVCCV, NuSVC, audit
 from widemargin.kernels import expansion
+from widemargin.kernels.class_blocks import ClassBlocks
 from widemargin.solvers import plan
 
 
@@ -32,6 +34,21 @@ def test_pairs_share_the_kernel_within_each_class(model, data, monkeypatch):
     assert audit(model, X, y).kkt_violation == pytest.approx(model.certificate_.kkt_violation, abs=1e-9)
     monkeypatch.setattr(plan, "shares_class_blocks", lambda *_: False)
     assert shared < model.fit(X, y).kernel_evaluations_
+
+
+@pytest.mark.parametrize(("cache_size", "with_later"), [(2.0, range(1, 6)), (4.1, [7])])
+def test_a_search_with_no_room_for_the_kernel_shares_it_between_classes(cache_size, with_later, monkeypatch):
+    X, y = blobs(1003, 6, features=100, spread=6)
+    y[:2], weights = 6, np.arange(len(y)) % 9 / 4  # the first fold trains without the last class
+    made, make, costs = [], ClassBlocks.of, [0.3, 1, 3, 10]
+    monkeypatch.setattr(ClassBlocks, "of", lambda *given: made.append(make(*given)) or made[-1])
+    settings = {"cv": KFold(3), "scoring": "accuracy"}
+    search = SVCCV(Cs=costs, gammas=[2e-4], tol=1e-5, cache_size=cache_size, **settings).fit(X, y, weights)
+    assert max(blocks.with_later for blocks in made) in with_later
+    expected = GridSearchCV(SVC(gamma=2e-4, tol=1e-5), {"C": costs}, **settings).fit(
+        X, y, sample_weight=weights
+    )
+    assert_allclose(search.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"])
 
 
 def test_a_full_cache_turns_to_the_free_variables():
