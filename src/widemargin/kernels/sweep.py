@@ -70,6 +70,11 @@ class Weights(NamedTuple):
     positions: Array
     values: Array
 
+    @classmethod
+    def of_matrix(cls, matrix: Any) -> "Weights":
+        matrix = matrix.tocsr()
+        return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data)
+
     def as_matrix(self, columns: int) -> Any:
         from scipy import sparse
 
@@ -78,8 +83,7 @@ class Weights(NamedTuple):
     def of_columns(self, piece: slice, columns: int) -> "Weights":
         if piece.stop >= columns and not piece.start:
             return self
-        matrix = self.as_matrix(columns)[:, piece]
-        return Weights(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data)
+        return self.of_matrix(self.as_matrix(columns)[:, piece])
 
 
 class Scratch(NamedTuple):

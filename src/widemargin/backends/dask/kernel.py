@@ -94,7 +94,10 @@ class RemoteTiles(Tiles):
         pool.tell(worker.begin_sums, own_rows, matrix.shape[0])
         for piece in self._pieces(len(right), len(left)):
             pool.tell(
-                worker.add, gram.take(right[piece]), _weights(matrix[:, piece]), self.dtype == np.float64
+                worker.add,
+                gram.take(right[piece]),
+                Weights.of_matrix(matrix[:, piece]),
+                self.dtype == np.float64,
             )
         return pool.merged(places, pool.ask(worker.sums)).T
 
@@ -102,14 +105,9 @@ class RemoteTiles(Tiles):
         gram, pool, matrix = self.gram, self.gram.pool, weights.as_matrix(len(right)).tocsc()
         gram.prepare()
         places, own_rows = pool.share(right, right)
-        own = own_rows, Each(_weights(matrix[:, some]) for some in places), self.dtype == np.float64
+        own = own_rows, Each(Weights.of_matrix(matrix[:, some]) for some in places), self.dtype == np.float64
         parts = [
             pool.reduce(summed, worker.sums_over_own, gram.take(left[piece]), *own)
             for piece in self._pieces(len(left), len(right))
         ]
         return np.hstack([np.empty((matrix.shape[0], 0)), *parts])
-
-
-def _weights(columns: Any) -> Weights:
-    matrix = columns.tocsr()
-    return Weights(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data)
