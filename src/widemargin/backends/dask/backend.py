@@ -11,7 +11,7 @@ from distributed import Client, Future
 from widemargin.backends.cpu.backend import CpuBackend
 from widemargin.backends.dask.kernel import RemoteGram, RemoteTiles
 from widemargin.backends.dask.linear import RemoteLinearOperator
-from widemargin.backends.dask.loading import Check, Source, joined, released
+from widemargin.backends.dask.loading import Check, Source, joined, release, released
 from widemargin.backends.dask.pool import WorkerPool
 from widemargin.backends.dask.routing import Size, Workload, driver_memory, is_quicker_on_driver
 from widemargin.backends.dask.shard import Shard
@@ -43,9 +43,10 @@ def on_cluster(
         if size.nbytes < driver_memory() and is_quicker_on_driver(workload, size, max(1, threads)):
             with released() as chunks:
                 chunks += source.hand_over()
+                ending.callback(release, chunks)  # which waits until they have gone
                 # One at a time, since they may pass through the scheduler.
                 rows = joined([chunk.result() for chunk in chunks])
-            yield CpuBackend(rows)
+            yield CpuBackend(rows, n_jobs=n_jobs)
             return
         pool = WorkerPool(source, most_threads)
         ending.callback(pool.release_all)
