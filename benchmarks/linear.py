@@ -237,7 +237,7 @@ def render(cases: Cases, results: Results) -> str:
         for text, must in (("arrive or give up", False), ("arrive", True))
     ]
     rows = [
-        [title, *(f"{cell(case.get(OURS))} ({speedup(case, False)})" for case in own)]
+        [title, *(f"{cell(case.get(OURS))} ({speedup(case, False) or figures.ABSENT})" for case in own)]
         for title in SETS
         if any(own := [runs.get(f"{title}, C = {C}", {}) for C in COSTS])
     ]

@@ -13,8 +13,10 @@ from sklearn.utils.validation import validate_data
 
 from widemargin.dual.problem import Floats, Indices
 from widemargin.kernels.pieces import in_float64
+from widemargin.runtime.threads import parallel_map, thread_count
 
 MOST_FEATURES = 2**31 - 1
+_CELLS_FOR_A_THREAD = 1 << 19
 _KEPT_TYPES = [np.dtype(code) for code in "dfe?bBhHiIqQ"]  # any other becomes the first
 
 
@@ -27,11 +29,14 @@ def _is_plain(array: Any, dimensions: int, kinds: str = "fiub") -> bool:
     )
 
 
-def _is_finite(array: Any) -> bool:
+def _is_finite(array: Any, n_jobs: int | None = 1) -> bool:
     if array.dtype.kind != "f":
         return True
     if array.size < 4096:
         return bool(np.isfinite(array).all())
+    if array.size > 2 * _CELLS_FOR_A_THREAD and array.flags.c_contiguous and n_jobs != 1:
+        parts = np.array_split(array.reshape(-1), array.size // _CELLS_FOR_A_THREAD)
+        return all(parallel_map(_is_finite, parts, thread_count(n_jobs)))
     with np.errstate(over="ignore", invalid="ignore"):
         return math.isfinite(array.sum(dtype=np.float64 if array.itemsize < 4 else None))
 
@@ -50,7 +55,8 @@ def numbers(estimator: Any, X: Any, reset: bool, check_finite: bool = True) -> A
         expected = "feature_names_in_" not in vars(estimator) and (
             reset or X.shape[1] == estimator.n_features_in_
         )
-        if expected and min(X.shape) > 0 and (not check_finite or _is_finite(X.data if is_sparse else X)):
+        values, n_jobs = X.data if is_sparse else np.asarray(X), getattr(estimator, "n_jobs", 1)
+        if expected and min(X.shape) > 0 and (not check_finite or _is_finite(values, n_jobs)):
             if reset:
                 estimator.n_features_in_ = X.shape[1]
             return X

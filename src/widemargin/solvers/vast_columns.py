@@ -31,6 +31,7 @@ _HEADROOM = 3.0  # a rescaled column's spread over the other columns' length. Ea
 _VAST = 30.0  # times that spread: a smaller column slows the solvers less than these rounds would
 _MOST_COLUMNS = 64  # with more, the data is just large throughout
 _MOST_ROUNDS = 20
+_WIDE = 10_000  # dense features, from which a full sample would be a tenth of a short fit's time
 
 
 @dataclass
@@ -42,7 +43,8 @@ class VastColumns:
     @classmethod
     def among(cls, backend: Backend, rows: Indices, centre: Floats) -> "VastColumns | None":
         """None if no column of a sample is large enough to be one."""
-        sample = backend.take(rows[:: len(rows) // SAMPLED_ROWS + 1])
+        count = SAMPLED_ROWS if len(centre) < _WIDE or not backend.is_dense else SAMPLED_ROWS // 4
+        sample = backend.take(rows[:: len(rows) // count + 1])
         values = sample if is_dense(sample) else sample.data
         if max(values.max(initial=0), -values.min(initial=0)) < _SMALLEST:
             return None
