@@ -3,11 +3,13 @@
 Set `EARLIER_RELEASE` to the `src` folder of another release to race its first fits.
 """
 
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks import figures, instructions
@@ -55,6 +57,11 @@ def _first_ever(script: str, rows: int, **environment: str) -> Record:
 
 
 def measure(bench: Bench) -> None:
+    # As installing does. An editable package may otherwise be read from its source in every process.
+    for source in filter(
+        None, [find_spec(OURS).submodule_search_locations[0], os.environ.get("EARLIER_RELEASE")]
+    ):
+        compileall.compile_dir(source, quiet=1)
     for rows in (200, 3000):  # small and large problems need different code
         for title, script in ("the first fit ever", FIT), ("the first fits of six kinds", FIT + MORE_FITS):
             if bench.wants(name := f"{title}, {rows:,} rows"):

@@ -1,4 +1,7 @@
-"""What the five estimators share: the steps of a fit, and the attributes that it leaves."""
+"""What the five estimators share: the steps of a fit, and the attributes that it leaves.
+
+The training code is imported by the first fit, so that a process that only predicts starts sooner.
+"""
 
 import math
 from collections.abc import Iterator
@@ -29,10 +32,7 @@ from widemargin.runtime.interrupts import now
 from widemargin.solvers.backend import Backend
 from widemargin.solvers.settings import UNLIMITED, Settings
 from widemargin.solvers.solution import method_names
-from widemargin.training.compiling_ahead import compiling_ahead
 from widemargin.training.job import Fit, Job
-from widemargin.training.pipeline import train
-from widemargin.training.time_limit import train_in_time
 
 
 class KernelMachine(BaseEstimator):
@@ -78,6 +78,8 @@ class KernelMachine(BaseEstimator):
             raise
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        from widemargin.training.compiling_ahead import compiling_ahead
+
         with self._all_or_nothing(), ExitStack() as held:
             check_parameters(self)
             settings = self._settings()
@@ -98,6 +100,9 @@ class KernelMachine(BaseEstimator):
         warn_about(fit, self)
 
     def _train(self, job: Job) -> Fit:
+        from widemargin.training.pipeline import train
+        from widemargin.training.time_limit import train_in_time
+
         state = vars(self)
         if may_resume := self.warm_start or state.get("checkpoint") is not None:
             earlier = state.get("_model") if self.warm_start else None

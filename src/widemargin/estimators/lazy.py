@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from widemargin.backends.cpu.backend import CpuBackend
 from widemargin.estimators import inputs
 from widemargin.estimators.on_device import device_for, device_rows, holder_of, on_host
 from widemargin.solvers.backend import Backend
@@ -39,6 +38,8 @@ def training_data(estimator: Any, X: Any, held: ExitStack, y: Any = None) -> Bac
         rows = device_rows(estimator, X.compute() if is_dask(X) else X, device, reset=True).X
         return ArrayBackend.from_host(rows, device) if holder_of(X) is None else ArrayBackend(rows, device)
     if client is None:
+        from widemargin.backends.cpu.backend import CpuBackend
+
         rows = estimator._training_rows(computed(X))
         return CpuBackend(
             rows, estimator.kernel == "precomputed", callable(estimator.kernel), estimator.n_jobs

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from widemargin.dual.problem import Batch, Floats, Indices, Status
 from widemargin.formulations.unique_rows import UniqueRows
 from widemargin.solvers.backend import KernelOperator
 from widemargin.solvers.solution import Listener, Solution
-from widemargin.solvers.solver import Solver
+
+if TYPE_CHECKING:
+    from widemargin.solvers.solver import Solver
 
 SCORE_SHARE = 0.1  # of the tolerance, for the rounding of predicted scores
 
@@ -101,7 +103,12 @@ class Formulation:
         raise NotImplementedError
 
     def solve(
-        self, solver: Solver, batch: Batch, start: Floats, gradient: Floats | None, listener: Listener | None
+        self,
+        solver: "Solver",
+        batch: Batch,
+        start: Floats,
+        gradient: Floats | None,
+        listener: Listener | None,
     ) -> Solution:
         return solver.solve(batch, start, gradient, listener)
 

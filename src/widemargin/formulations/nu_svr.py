@@ -1,6 +1,7 @@
 """ν-regression (Schölkopf, Smola, Williamson and Bartlett, 2000), scaled as in LIBSVM."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from widemargin.formulations.formulation import DualBatch, Machines, WithCost, b
 from widemargin.formulations.unique_rows import UniqueRows
 from widemargin.solvers.plan import MOST_EXACT_ROWS
 from widemargin.solvers.solution import Listener, Solution
-from widemargin.solvers.solver import Solver
+
+if TYPE_CHECKING:
+    from widemargin.solvers.solver import Solver
 
 _VAST = 1e9  # a cost, on the targets' scale, at which α − α* has too few digits left to be worth a try
 
@@ -44,7 +47,12 @@ class NuSvr(WithCost):
         )
 
     def solve(
-        self, solver: Solver, batch: Batch, start: Floats, gradient: Floats | None, listener: Listener | None
+        self,
+        solver: "Solver",
+        batch: Batch,
+        start: Floats,
+        gradient: Floats | None,
+        listener: Listener | None,
     ) -> Solution:
         """Where ε is 0, α − α* cancels most of β's digits. Plain regression at ε = 0 keeps them."""
         everything = np.arange(batch.problems)
@@ -99,7 +107,7 @@ def _overlaps(batch: Batch, beta: Floats) -> Mask:
     return batch.sum(both) > 1e-12 * batch.sum(np.abs(beta))
 
 
-def _without_a_tube(solver: Solver, batch: Batch, guess: Floats) -> tuple[Solution, Mask]:
+def _without_a_tube(solver: "Solver", batch: Batch, guess: Floats) -> tuple[Solution, Mask]:
     """The solution at ε = 0 in two variables for each row, and whether it keeps the limit on ‖β‖₁."""
     first = batch.in_first_sum
     variables = batch.rows[first], batch.target[first], batch.lower[~first], batch.upper[first]

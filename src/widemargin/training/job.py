@@ -1,7 +1,7 @@
 """What a fit is given, and what it returns."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from widemargin.dual.problem import Floats, Indices, Status
 from widemargin.formulations.formulation import Formulation
@@ -14,7 +14,9 @@ from widemargin.runtime.atomic import PathLike
 from widemargin.solvers.backend import Backend
 from widemargin.solvers.settings import Settings
 from widemargin.solvers.solution import Method
-from widemargin.solvers.solver import Solver
+
+if TYPE_CHECKING:
+    from widemargin.solvers.solver import Solver
 
 
 class DualPoint(NamedTuple):
@@ -36,7 +38,9 @@ class Job(NamedTuple):
     points: list[DualPoint] | None = None  # for each batch, where a fit of this very job stopped
     carries_sums: bool = False  # whether a later fit may start from this one
 
-    def solver(self) -> Solver:
+    def solver(self) -> "Solver":
+        from widemargin.solvers.solver import Solver  # which a process that only predicts is spared
+
         is_centred = self.kernel.name == "linear" and self.formulation.sums_to_zero
         centre = self.data.linear_centre() if is_centred else None
         classes = self.rows.targets if self.formulation.paired_classes(self.rows) else None
