@@ -57,7 +57,7 @@ class DecompositionSolver:
             self.problem.upper.max()
         )
         cost = float((self.problem.upper - self.problem.lower).max())
-        strategy.can_pivot &= cost * self.magnitude < plan.LARGEST_PIVOTED_COST * self.target_size
+        strategy.note_cost(cost * self.magnitude / self.target_size if self.target_size else math.inf)
         self.itemsize = 8  # of the kernel values in use
         self.floor = 0.0  # of the violation, set by float64's rounding
         self.latest: Subproblem | None = None  # in which variables last moved

@@ -61,7 +61,7 @@ _MOST_FREE_TO_SCALE = 0.6  # of the support vectors. With more, a larger C chang
 _LEAST_FOR_PIVOTING = 16 << 20  # bytes, however small the cache
 _SLOW = 40  # SMO steps for each support vector, before which the free set says little of the optimum's
 _PIVOTING_SETUP = 3e7
-_NEAR = 0.1  # margins of violation. Farther off, SMO's pace says little, and the free set is still changing
+_NEAR = 0.1  # margins of violation. Farther off, SMO may yet speed up, unless C is very large
 
 # The linear solvers.
 LARGEST_FACTOR = 2048  # the order of a Cholesky factorisation that Ctrl-C can wait for
@@ -217,7 +217,7 @@ def can_pivot(free: int, settings: Settings) -> bool:
     return 0 < free < 0.95 * pivoting_size(free, 1.0, settings)
 
 
-def prefers_pivoting(pace: Pace, variables: int, settings: Settings) -> bool:
+def prefers_pivoting(pace: Pace, variables: int, largest_cost: float, settings: Settings) -> bool:
     """Whether SMO crawls, and would take longer to finish than pivoting."""
     if not can_pivot(pace.free, settings):
         return False
@@ -227,7 +227,8 @@ def prefers_pivoting(pace: Pace, variables: int, settings: Settings) -> bool:
     if pace.work_since_pivoting < pace.work:  # between two, SMO calms the violations that the first caused
         return pace.work_since_pivoting > 0.3 * needed
     remaining = pace.halving_work * math.log2(max(1.0, pace.distance / settings.tol))
-    is_late = pace.distance < _NEAR and remaining > 1.5 * needed and pace.work > 0.3 * needed
+    is_telling = pace.distance < _NEAR or largest_cost > 2 * LARGE_COST
+    is_late = is_telling and remaining > 1.5 * needed and pace.work > 0.3 * needed
     is_due = is_late or pace.work > 3 * needed
     return is_due and pace.steps > _SLOW * pace.support
 

@@ -19,6 +19,7 @@ class Strategy:
         self.ignores_tolerance = self.uses_active_set = self._wants_active_set = is_exact
         self.uses_float64 = is_exact or distrusts_float32 or problem.is_hard
         self.wants_pivoting, self.can_pivot = False, not (problem.is_hard or is_exact)
+        self._largest_cost = 0.0
         self._halving = 0.0  # the work that the last one took
         self._pivoted_at = 0.0  # the work by the end of the last pivoting
         self.smo_failures = 0  # working sets on which SMO ran out of steps
@@ -27,6 +28,11 @@ class Strategy:
         self._support = 0  # the most support vectors seen
         self._next_review, self._is_hopeless = plan.FIRST_REVIEW, False
         self._lowest, self._failures = math.inf, 0  # of the violations that the solver came to rest at
+
+    def note_cost(self, largest: float) -> None:
+        """How far any variable can move a score, over the size of the targets."""
+        self._largest_cost = largest
+        self.can_pivot &= largest < plan.LARGEST_PIVOTED_COST
 
     def working_set_size(self, subproblem: Subproblem) -> tuple[int, int, bool]:
         """The arguments of `select_working_set`."""
@@ -58,7 +64,9 @@ class Strategy:
                 work - self._pivoted_at,
             )
             if self.can_pivot and not self.uses_active_set:
-                self.wants_pivoting = plan.prefers_pivoting(pace, variables, self.settings)
+                self.wants_pivoting = plan.prefers_pivoting(
+                    pace, variables, self._largest_cost, self.settings
+                )
             else:
                 self._wants_active_set |= plan.prefers_active_set(pace, self.problem.is_hard, self.settings)
             self._is_hopeless |= plan.is_hopeless(pace, variables**2 * subproblem.tiles.cost)
