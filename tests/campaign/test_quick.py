@@ -24,3 +24,8 @@ def test_the_judge_notices_a_changed_model(attribute):
     assert not list(false_statements(case))
     getattr(model, attribute)[...] *= 0.9
     assert list(false_statements(case))
+
+
+def test_short_pairs_of_classes_with_unscaled_features_reach_their_optimum():
+    outcome = run(20340)
+    assert outcome.status == "optimal" and not outcome.faults

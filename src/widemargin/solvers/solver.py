@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.dual.feasibility import made_feasible
-from widemargin.dual.problem import Batch, Floats, Indices
+from widemargin.dual.problem import Batch, Floats, Indices, Status
 from widemargin.dual.recomputing import refresh
 from widemargin.dual.witness import Unbounded
 from widemargin.kernels.class_blocks import ClassBlocks
@@ -139,6 +139,8 @@ class Solver:
         if len(unfinished := solution.unfinished):
             if shape.keeps_w:
                 self._solve_linear(batch, solution, unfinished, listener)
+                if shape.is_local and not (shape.is_exact or shape.is_hard):
+                    self._solve_stalled_exactly(batch, solution, unfinished, listener)
             else:
                 self._decompose(batch, solution, unfinished, listener, in_float64)
 
@@ -167,6 +169,16 @@ class Solver:
 
         with single_threaded_blas():
             parallel_map(solve_one, problems.tolist(), threads)
+
+    def _solve_stalled_exactly(
+        self, batch: Batch, solution: Solution, problems: Indices, listener: Listener | None
+    ) -> None:
+        """Newton's method can stall on a short pair of classes with unscaled features, where K doesn't."""
+        has_stalled = solution.status[problems] == Status.STALLED
+        stalled = problems[has_stalled & (batch.sizes[problems] <= plan.MOST_EXACT_ROWS)]
+        if len(stalled):
+            solution.beta[batch.only(stalled)[1]] = 0
+            self._solve_here(batch, solution, list(stalled[:, None]), listener)
 
     def _decompose(
         self, batch: Batch, solution: Solution, problems: Indices, listener: Listener | None, in_float64: bool
