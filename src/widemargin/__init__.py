@@ -1,8 +1,9 @@
 """Exact, fast support vector machines. Names load on first use, so a command pays only for what it needs."""
 
-import gc
 from importlib import import_module
 from typing import Any
+
+from widemargin.runtime.collector import collector_paused
 
 __version__ = "0.1.0"
 
@@ -36,13 +37,8 @@ def __getattr__(name: str) -> Any:
         return import_module("widemargin.svm")
     if name not in _HOMES:
         raise AttributeError(f"module 'widemargin' has no attribute {name!r}")
-    was_collecting = gc.isenabled()
-    gc.disable()  # importing Numba would set off full collections, which take a tenth of a second
-    try:
+    with collector_paused():  # importing Numba would set off full collections, which take a tenth of a second
         globals()[name] = value = getattr(import_module(f"widemargin.{_HOMES[name]}"), name)
-    finally:
-        if was_collecting:
-            gc.enable()
     return value
 
 

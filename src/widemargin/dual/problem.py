@@ -24,6 +24,10 @@ Mask = NDArray[np.bool_]
 OWN_MARGIN = -1.0
 
 
+def is_free(beta: Floats, lower: Floats, upper: Floats) -> Mask:
+    return (beta != 0) & (lower < beta) & (beta < upper)
+
+
 class Problem(NamedTuple):
     """One problem. A solver starts from a feasible point, and keeps its sums."""
 
@@ -45,7 +49,7 @@ class Problem(NamedTuple):
         return Problem(*arrays, self.epsilon, int(variables.searchsorted(self.split)), *self[6:])
 
     def is_free(self, beta: Floats) -> Mask:
-        return (beta != 0) & (self.lower < beta) & (beta < self.upper)
+        return is_free(beta, self.lower, self.upper)
 
     def free_variables(self, beta: Floats) -> Indices:
         return np.flatnonzero(self.is_free(beta))

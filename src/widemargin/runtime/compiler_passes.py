@@ -6,13 +6,14 @@ call each other by name.
 """
 
 import copy
-import gc
 from importlib import import_module
 from typing import Any, NamedTuple
 
 from llvmlite import binding
 from numba.core import codegen, compiler, compiler_machinery, typed_passes, types, untyped_passes
 from numba.core.runtime import rtsys
+
+from widemargin.runtime.collector import collector_paused
 
 
 class _Symbol(NamedTuple):
@@ -124,13 +125,8 @@ class Pipeline(compiler.CompilerBase):
         return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:
-        was_collecting = gc.isenabled()
-        gc.disable()  # compiling makes millions of objects, and each collection would walk them all
-        try:
+        with collector_paused():  # compiling makes millions of objects
             return super().compile_extra(function)
-        finally:
-            if was_collecting:
-                gc.enable()
 
 
 def reduced(result: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.dual.problem import Floats, Indices
+from widemargin.dual.problem import Floats, Indices, is_free
 from widemargin.kernels.tiles import WORTH_A_THREAD, WORTH_CACHING, Tiles
 from widemargin.runtime.vectors import padded
 from widemargin.solvers.settings import Settings
@@ -203,8 +203,8 @@ def relative_cost(ranges: Floats, diagonal: Floats, target: Floats) -> float:
 
 
 def scales_with_cost(beta: Floats, lower: Floats, upper: Floats) -> bool:
-    is_free = (beta != 0) & (lower < beta) & (beta < upper)
-    return bool(np.count_nonzero(is_free) < _MOST_FREE_TO_SCALE * np.count_nonzero(beta))
+    free = np.count_nonzero(is_free(beta, lower, upper))
+    return bool(free < _MOST_FREE_TO_SCALE * np.count_nonzero(beta))
 
 
 def pivoting_size(free: int, distance: float, settings: Settings) -> int:

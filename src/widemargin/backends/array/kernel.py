@@ -68,7 +68,7 @@ class ArrayGram:
         self.diagonal: Floats = np.ones(self.size) if self._lengths is None else self._lengths.diagonal
 
     @cached_property
-    def _rounded(self) -> tuple[ArrayTiles, float]:
+    def _rounded(self) -> tuple[ArrayTiles, Floats | float]:
         rows, formula = self.exact.right, self.kernel.formula
         if self._lengths is None:
             reach = min(float(rows.reach.max()), FAR)
@@ -86,7 +86,7 @@ class ArrayGram:
         return self._rounded[0]
 
     @property
-    def roughness(self) -> float:
+    def roughness(self) -> Floats | float:
         return self._rounded[1]
 
 

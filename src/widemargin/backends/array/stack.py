@@ -7,16 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.backends.array.cache import KernelCache
+from widemargin.backends.cpu.cache import READING, room_for_rows
 from widemargin.dual.problem import Floats, Indices, Problem
 from widemargin.kernels.gemm import GemmTiles, Operand
 from widemargin.kernels.sweep import Array
-from widemargin.kernels.tiles import WORTH_CACHING
 from widemargin.runtime.device import DeviceArray, Places
 from widemargin.runtime.vectors import padded
 from widemargin.solvers.backend import Resources
 
-_FEWEST_CACHED = 256  # rows. Fewer wouldn't hold the first working sets
-_READING = 0.4  # cycles for a cached value
 _FIRST = np.zeros(1, np.int64)  # stands in for a working set that is empty
 
 
@@ -103,11 +101,10 @@ class Stack:
 
     @cached_property
     def cache(self) -> KernelCache | None:
-        if self.shared is not None or self.tiles.cost < WORTH_CACHING:
+        if self.shared is not None:
             return self.shared
-        row_bytes = self.width * np.dtype(self.tiles.dtype).itemsize
-        room = min(self.width, self.resources[0].cache_bytes * 3 // 4 // row_bytes)  # parts get the rest
-        if room < min(self.width, _FEWEST_CACHED):
+        room = room_for_rows(self.tiles, self.width, self.width, self.resources[0].cache_bytes)
+        if room is None:
             return None
         with self.device.active():
             return KernelCache(self.tiles, self._left, room)
@@ -186,7 +183,7 @@ class Stack:
                 factors = [-each[own] for each, own in zip(changes, held, strict=True)]
                 device.add_to_rows(gradient, numbers, cache.products(cached, factors, columns))
             for number, own in zip(numbers, held, strict=True):
-                self.resources[number].work.cycles += _READING * self.width * np.count_nonzero(own)
+                self.resources[number].work.cycles += READING * self.width * np.count_nonzero(own)
             rows, changes = [rows[0][~held[0]]], [changes[0][~held[0]]]  # a shared cache has them all
         stale = range(self.width) if stale is None else stale
         if len(rows[0]) and len(stale):

@@ -7,7 +7,7 @@ import numpy as np
 
 from widemargin.backends.array.stack import Members, Selection, Stack, Update, Variables
 from widemargin.backends.cpu.subproblem import CpuSubproblem, scattered
-from widemargin.dual.problem import Floats, Indices
+from widemargin.dual.problem import Floats, Indices, is_free
 from widemargin.kernels.tiles import Tiles
 from widemargin.runtime.device import DeviceArray
 from widemargin.solvers.backend import WorkingSet
@@ -49,7 +49,7 @@ class ArraySubproblem:
 
     def _is_free(self) -> DeviceArray:
         beta, _, lower, upper = map(self._own, self.stack.variables)
-        return (beta != 0) & (lower < beta) & (beta < upper)
+        return is_free(beta, lower, upper)
 
     def _counted(self) -> Indices:
         """`update` keeps them current, which spares each round a wait for the device."""

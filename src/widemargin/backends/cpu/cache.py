@@ -11,7 +11,14 @@ from widemargin.solvers.backend import Resources
 from widemargin.solvers.kernel_rows import KernelRows, gather, reserve, subtract_rows
 
 _FEWEST_ROWS = 256  # fewer wouldn't hold the first working sets
-_READING = 0.4  # cycles for a value
+READING = 0.4  # cycles for a value
+
+
+def room_for_rows(tiles: Tiles, count: int, length: int, cache_bytes: int) -> int | None:
+    """How many of `count` kernel rows of this length to make room for; None if a cache isn't worthwhile."""
+    row_bytes = length * np.dtype(tiles.dtype).itemsize
+    room = min(count, cache_bytes * 3 // 4 // row_bytes)  # shrunk subproblems get the rest
+    return room if tiles.cost >= WORTH_CACHING and room >= min(count, _FEWEST_ROWS) else None
 
 
 class KernelCache:
@@ -28,10 +35,8 @@ class KernelCache:
 
     @classmethod
     def if_worthwhile(cls, tiles: Tiles, rows: Indices, resources: Resources) -> "KernelCache | None":
-        row_bytes = padded(len(rows)) * np.dtype(tiles.dtype).itemsize
-        room = min(len(rows), resources.cache_bytes * 3 // 4 // row_bytes)  # shrunk subproblems get the rest
-        is_worthwhile = tiles.cost >= WORTH_CACHING and room >= min(len(rows), _FEWEST_ROWS)
-        return cls(tiles, rows, room, resources) if is_worthwhile else None
+        room = room_for_rows(tiles, len(rows), padded(len(rows)), resources.cache_bytes)
+        return None if room is None else cls(tiles, rows, room, resources)
 
     def fill(self, members: Indices, kernel: Array) -> bool:
         """Copy out the kernel among the members, computing the missing rows. False if they don't fit."""
@@ -68,7 +73,7 @@ class KernelCache:
         slots, size, threads = self.cached.slots[moved], len(self.rows), self.resources.threads
         held = slots >= 0
         operands = self.cached.values, slots[held], changes[held], gradient
-        work = _READING * size * len(operands[1])
+        work = READING * size * len(operands[1])
         self.resources.work.cycles += work
         share = padded(-(-size // max(1, min(threads, int(work / WORTH_A_THREAD)))))
         parallel_map(
